@@ -1,0 +1,44 @@
+"""Samples as the trainers take them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Scaled inputs and their targets.
+
+    One input is `(steps, values)` for a signal, `(values,)` for a table row and `(channels, height, width)`
+    for an image. Targets are int64 class numbers of shape `(n,)`, or float32 values of shape `(n, outputs)`.
+    """
+
+    inputs: NDArray[np.float32]
+    targets: NDArray[Any]
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def take(self, rows: NDArray[np.int64]) -> "Samples":
+        return Samples(self.inputs[rows], self.targets[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class FederatedData:
+    """Training samples dealt out to clients, and the held-out samples that judge the model."""
+
+    train: Samples
+    client_rows: tuple[NDArray[np.int64], ...]  # each client's rows of `train`; none is empty
+    validation: Samples
+    test: Samples
+    classes: tuple[str, ...] | None  # None for regression
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        return tuple(self.train.inputs.shape[1:])
+
+    @property
+    def outputs(self) -> int:
+        return int(self.train.targets.shape[1]) if self.classes is None else len(self.classes)

@@ -1,0 +1,30 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+# Tests run two at a time, so each keeps to one thread.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+REPOSITORY = Path(__file__).parents[1]
+REAL_DATA = Path(os.environ.get("OPTIKIT_TEST_DATA", REPOSITORY.parent / "shared" / "data"))
+
+
+@pytest.fixture(autouse=True)
+def cache_dir(tmp_path_factory, monkeypatch):
+    """Every test gets an empty loss table of its own."""
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("OPTIKIT_CACHE_DIR", str(folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real data sets, which are not ours to distribute."""
+    if not REAL_DATA.is_dir():
+        pytest.skip("the real data sets are absent; set OPTIKIT_TEST_DATA to their folder")
+    return REAL_DATA
