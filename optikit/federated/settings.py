@@ -1,0 +1,63 @@
+"""What to train and how. Every limit here is far above real use, and only stops a slip of the keyboard."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from optikit._settings import Settings
+from optikit.errors import InputError
+
+
+class ModelSettings(Settings):
+    """A built-in model, or the user's own `torch.nn.Module` from `factory`."""
+
+    kind: Literal["rnn", "gru", "lstm", "mlp", "cnn1d", "cnn2d", "custom"] = "rnn"
+    hidden_size: int = Field(default=32, ge=1, le=4096)
+    depth: int = Field(default=1, ge=1, le=32)
+    dropout: float = Field(default=0.0, ge=0, lt=1)
+    batch_norm: bool = False
+    factory: str | None = None  # "package.module:function" or "/path/to/file.py:function"
+    options: dict[str, Any] = Field(default_factory=dict)  # further arguments of the factory
+    version: str | None = None  # the user's word for a change in code that the factory imports
+
+    @model_validator(mode="before")
+    @classmethod
+    def _factory_implies_custom(cls, values: Any) -> Any:
+        if isinstance(values, Mapping) and values.get("factory") is not None:
+            return {"kind": "custom", **values}
+        return values
+
+    @model_validator(mode="after")
+    def _check_factory(self) -> Self:
+        if self.factory is None:
+            if self.kind == "custom":
+                raise InputError('kind "custom" needs a factory, such as "my_model.py:build"')
+            if self.options:
+                raise InputError(f'options: only a factory takes options; "{self.kind}" is built in')
+        elif self.kind != "custom":
+            raise InputError(f'give either kind "{self.kind}" or a factory, not both')
+        else:
+            place, _, function = self.factory.rpartition(":")
+            if not place or not function.isidentifier():
+                raise InputError(
+                    f'factory: should be "file.py:function" or "module:function", got {self.factory!r:.80}'
+                )
+        return self
+
+
+class TrainingSettings(Settings):
+    """The rounds of a training, each client's optimizer, and where the arithmetic runs."""
+
+    global_rounds: int = Field(default=100, ge=1, le=100_000)
+    edge_rounds: int = Field(default=15, ge=1, le=10_000)
+    local_steps: int = Field(default=3, ge=1, le=10_000)
+    batch_size: int = Field(default=16, ge=1, le=1_000_000)
+    learning_rate: float = Field(default=0.1, gt=0, le=1e6)
+    optimizer: Literal["sgd", "momentum", "adam"] = "sgd"
+    momentum: float = Field(default=0.9, ge=0, lt=1)  # read by the optimizer "momentum" alone
+    participation: float = Field(default=1.0, gt=0, le=1)
+    proximal_mu: float = Field(default=0.0, ge=0, le=1e6)
+    trainer: Literal["auto", "compiled", "batched", "loop"] = "auto"
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    memory_limit_mb: int = Field(default=1024, ge=1, le=1_000_000)
