@@ -1,0 +1,171 @@
+"""The data files under a path, and the class that each one's name or folder gives it."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from itertools import islice
+from pathlib import Path
+from typing import TypeVar
+
+from optikit.data.limits import MAX_FILES, check_bytes
+from optikit.data.names import counted, natural_key, quoted, tidy
+from optikit.data.reading import Reading
+from optikit.data.settings import DataSettings
+from optikit.data.splits import TEST, TRAIN, VALIDATION
+from optikit.errors import InputError
+
+TABLES = {".csv", ".tsv", ".parquet", ".pq"}
+PLAIN_TEXT = {".txt", ".dat"}
+ARRAYS = {".mat", ".npy", ".npz"}
+IMAGES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"}
+
+_SPLIT_FOLDERS = {"train": TRAIN, "training": TRAIN, "test": TEST, "testing": TEST} | dict.fromkeys(
+    ("val", "valid", "validation"), VALIDATION
+)
+_NUMBERED = re.compile(r"(.+)_[0-9]+")
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class DataFile:
+    path: Path
+    within: Path  # the path below the folder that the user named
+    label: str = ""
+
+    @property
+    def suffix(self) -> str:
+        return self.path.suffix.lower()
+
+    @property
+    def split(self) -> int | None:
+        """The split that a folder such as `train` puts the file in."""
+        folders = [folder.casefold() for folder in self.within.parent.parts]
+        return next((_SPLIT_FOLDERS[folder] for folder in folders if folder in _SPLIT_FOLDERS), None)
+
+    @property
+    def class_folder(self) -> str:
+        folders = [folder for folder in self.within.parent.parts if folder.casefold() not in _SPLIT_FOLDERS]
+        return folders[-1] if folders else ""
+
+    def matches(self, pattern: str) -> bool:
+        names = (self.within.name, self.within.stem, self.within.as_posix(), self.class_folder)
+        pattern = tidy(pattern).casefold()
+        return any(
+            name == pattern or fnmatchcase(name, pattern) for name in map(str.casefold, map(tidy, names))
+        )
+
+    def look_up(self, by_pattern: Mapping[str, Value]) -> Value | None:
+        return next((value for pattern, value in by_pattern.items() if self.matches(pattern)), None)
+
+
+def find_files(path: Path, settings: DataSettings, reading: Reading) -> list[DataFile]:
+    """The file itself, or the data files anywhere in the folder."""
+    try:
+        if path.is_dir():
+            files = _in_folder(path, settings, reading)
+        else:
+            files = [DataFile(path, Path(path.name))]
+        check_bytes(sum(file.path.stat().st_size for file in files), path)
+    except FileNotFoundError as error:
+        raise InputError(f"{error.filename}: no such file or folder") from None
+    except OSError as error:
+        raise InputError(f"{error.filename}: {error.strerror}") from None
+    if odd := [file for file in files if not file.path.is_file()]:
+        raise InputError(f"{odd[0].path}: not an ordinary file; save the data to one first")
+    reading.files = len(files)
+    return files
+
+
+def _in_folder(folder: Path, settings: DataSettings, reading: Reading) -> list[DataFile]:
+    found = [DataFile(path, path.relative_to(folder)) for path in islice(_walk(folder), MAX_FILES + 1)]
+    if len(found) > MAX_FILES:
+        raise InputError(f"{folder}: holds more than the limit of {MAX_FILES:,} files")
+    found.sort(key=lambda file: natural_key(file.within.as_posix()))
+    if settings.files:
+        files = [file for file in found if file.matches(settings.files)]
+        why = f'files = "{settings.files}" does not match'
+    else:
+        # Notes and annotations often lie beside the data, so plain text counts only where there is nothing else.
+        families = [TABLES | ARRAYS] if settings.window else [IMAGES, TABLES, ARRAYS]
+        files = max(([file for file in found if file.suffix in family] for family in families), key=len)
+        files = files or [file for file in found if file.suffix in PLAIN_TEXT]
+        why = "of another kind than the data"
+    if not files:
+        wanted = f'file that matches "{settings.files}"' if settings.files else "data file that optikit reads"
+        raise InputError(f"{folder}: the folder holds no {wanted}")
+    taken = set(files)
+    _leave([file for file in found if file not in taken], why, reading)
+    return files
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    def fail(error: OSError) -> None:
+        raise error
+
+    seen = set()
+    for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
+        if (real := Path(parent).resolve()) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__")))
+        yield from (Path(parent, name) for name in names if not name.startswith((".", "~$")))
+
+
+def _leave(files: list[DataFile], why: str, reading: Reading) -> None:
+    if files:
+        names = quoted((file.within.as_posix() for file in files), 3)
+        reading.dropped.append(f"{counted(len(files), 'file')} ({names}): {why}")
+
+
+def label_files(files: list[DataFile], settings: DataSettings, reading: Reading) -> list[DataFile]:
+    """The files with their classes, unless a column holds the label."""
+    if settings.label:
+        return files
+    if settings.task == "regression":
+        raise InputError('task = "regression" needs label, the column to predict')
+    if settings.labels:
+        return _label_by_mapping(files, settings.labels, reading)
+    source = settings.label_from or likely_label_source(files)
+    what = {"file": "name", "prefix": "name up to its last underscore", "folder": "folder"}[source]
+    reading.notes.append(f'The class is each file\'s {what} (label_from = "{source}").')
+    return [replace(file, label=tidy(_label(file, source))) for file in files]
+
+
+def likely_label_source(files: list[DataFile]) -> str:
+    if len({file.class_folder for file in files} - {""}) > 1:
+        return "folder"
+    prefixes = [match[1] for file in files if (match := _NUMBERED.fullmatch(file.within.stem))]
+    # `normal, fault_1, fault_2` are three classes; `normal_1, normal_2, fault_1` are two.
+    return "prefix" if len(prefixes) >= 0.9 * len(files) and len(set(prefixes)) > 1 else "file"
+
+
+def _label(file: DataFile, source: str) -> str:
+    if source == "file":
+        return file.within.stem
+    label = file.class_folder if source == "folder" else file.within.stem.rpartition("_")[0]
+    if not label:
+        lack = "is in no class's folder" if source == "folder" else "has no class before an underscore"
+        raise InputError(f"{file.path}: the file {lack}; move or rename it, or set label_from or labels")
+    return label
+
+
+def _label_by_mapping(files: list[DataFile], labels: Mapping[str, str], reading: Reading) -> list[DataFile]:
+    check_patterns("labels", labels, files)
+    labelled = [replace(file, label=tidy(file.look_up(labels) or "")) for file in files]
+    _leave([file for file in labelled if not file.label], "labels gives no class", reading)
+    labelled = [file for file in labelled if file.label]
+    if not labelled:
+        raise InputError("labels: every class name is empty")
+    reading.files = len(labelled)
+    return labelled
+
+
+def check_patterns(key: str, patterns: Mapping[str, object], files: list[DataFile]) -> None:
+    for pattern in patterns:
+        if not any(file.matches(pattern) for file in files):
+            present = quoted(file.within.as_posix() for file in files)
+            raise InputError(f'{key}: no file matches "{pattern}" among {present}')

@@ -1,0 +1,61 @@
+"""From the `[data]` table to a data set: find the files and hand them to the reader for their kind."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from optikit.data.dataset import Dataset
+from optikit.data.download import download
+from optikit.data.files import ARRAYS, IMAGES, DataFile, find_files
+from optikit.data.reading import Reading
+from optikit.data.settings import DataSettings
+from optikit.data.simulation import RATE, simulate_bearings
+from optikit.data.windows import window_recordings
+from optikit.errors import InputError
+
+
+def load_dataset(
+    settings: DataSettings, *, folder: Path, source: str | Path | Dataset | None = None
+) -> Dataset:
+    """Read, split and scale the data.
+
+    `source` wins over the settings' `path`, which is relative to `folder`, and that wins over their `url`.
+    """
+    if isinstance(source, Dataset):
+        return source
+    if not isinstance(source, str | Path | None):
+        raise InputError(f"data should be a path or a Dataset.from_arrays(...), not {type(source).__name__}")
+    reading = Reading()
+    if settings.simulation:
+        if source is not None:
+            raise InputError(
+                f"this objective simulates its data and cannot read {source}; "
+                "`optikit init --data PATH --label COLUMN` writes an objective for a file"
+            )
+        simulated = settings.model_copy(update={"rate": float(RATE)})
+        dataset = window_recordings(simulate_bearings(settings.simulation), ["vibration"], simulated, reading)
+        return replace(dataset, simulated=True)
+    return read_files(find_files(_locate(settings, folder, source), settings, reading), settings, reading)
+
+
+def _locate(settings: DataSettings, folder: Path, source: str | Path | None) -> Path:
+    if source is not None:
+        return Path(source).expanduser()
+    path = folder / Path(settings.path).expanduser() if settings.path else None
+    if settings.url and settings.sha256 and not (path and path.exists()):
+        return download(settings.url, settings.sha256)
+    if path is None:
+        raise InputError("no data is named: pass its file or folder with --data, or set path in [data]")
+    return path
+
+
+def read_files(files: list[DataFile], settings: DataSettings, reading: Reading) -> Dataset:
+    # Each reader brings its own heavy library, so only the one in use is imported.
+    if files[0].suffix in IMAGES:
+        from optikit.data.readers.images import read
+    elif settings.window:
+        from optikit.data.readers.signals import read
+    elif files[0].suffix in ARRAYS:
+        from optikit.data.readers.arrays import read
+    else:
+        from optikit.data.readers.rows import read
+    return read(files, settings, reading)

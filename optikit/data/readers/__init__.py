@@ -1,0 +1,1 @@
+"""One reader for each kind of data. Each has `read(files, settings, reading) -> Dataset`."""

@@ -1,0 +1,116 @@
+"""Images, with the class in the folder or the file name."""
+
+import hashlib
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from optikit.data.dataset import Dataset
+from optikit.data.examples import Examples, build_dataset, scaled_arrays
+from optikit.data.files import DataFile, label_files
+from optikit.data.limits import MAX_PIXELS, check_values
+from optikit.data.names import counted, natural_key
+from optikit.data.reading import Reading
+from optikit.data.settings import DataSettings
+from optikit.data.splits import TRAIN
+from optikit.errors import InputError
+
+_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
+
+
+@dataclass(frozen=True, eq=False)
+class _Picture:
+    file: DataFile
+    pixels: NDArray[Any]  # (1 or 3, size, size)
+    digest: bytes  # of the picture at its full size
+
+
+def read(files: list[DataFile], settings: DataSettings, reading: Reading) -> Dataset:
+    if named := [key for key in ("label", "group", "client", "window") if getattr(settings, key)]:
+        raise InputError(
+            f"{files[0].path}: {named[0]} does not apply to images, whose class is in label_from or labels"
+        )
+    files = label_files(files, settings, reading)
+    check_values(len(files) * settings.image_size**2, "lower image_size")
+    pictures = _distinct(_open_all(files, settings, reading), settings, reading)
+    if settings.split != "time":  # an order that moving and renaming leave alone
+        pictures.sort(key=lambda picture: (natural_key(picture.file.label), picture.digest))
+    shape = max(picture.pixels.shape for picture in pictures)
+    pixels = np.stack([np.broadcast_to(picture.pixels, shape) for picture in pictures])
+    splits = [picture.file.split for picture in pictures]
+    if any(splits):
+        reading.notes.append("The train, validation or test folders are kept as splits.")
+    examples = Examples(
+        "images",
+        "image",
+        lambda index: str(pictures[index].file.path),
+        scaled_arrays(pixels, settings.compression),
+        np.array([picture.file.label for picture in pictures], dtype=object),
+        given_splits=np.array([split or TRAIN for split in splits]) if any(splits) else None,
+    )
+    dataset = build_dataset(examples, settings, reading)
+    dataset.preprocessing.update(image_size=settings.image_size, colour=shape[0] == 3, resampling="bilinear")
+    return dataset
+
+
+def _open_all(files: list[DataFile], settings: DataSettings, reading: Reading) -> list[_Picture]:
+    pictures, problems = [], []
+    colour = False
+    for file in files:
+        try:
+            pictures.append(_open(file, settings.image_size))
+        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+            problems.append(f"{file.path}: {_problem(error)}")
+            if not settings.drop_bad:
+                raise InputError(f"{problems[0]}; drop_bad = true leaves out such images") from None
+            continue
+        if not colour and (colour := len(pictures[-1].pixels) == 3):
+            check_values(3 * len(files) * settings.image_size**2, "lower image_size")
+    if not pictures:
+        raise InputError(f"{problems[0]}, and no other image can be read")
+    if problems:
+        reading.reject(len(problems), "image", problems[0], drop=True)
+    return pictures
+
+
+def _problem(error: Exception) -> str:
+    if isinstance(error, UnidentifiedImageError):
+        return "the image is corrupt, or is no image"
+    if isinstance(error, Image.DecompressionBombError):
+        return f"the image has more than the limit of {MAX_PIXELS:,} pixels"
+    return getattr(error, "strerror", None) or f"the image is corrupt or cut short ({error})"
+
+
+def _open(file: DataFile, size: int) -> _Picture:
+    with warnings.catch_warnings(action="ignore"), Image.open(file.path, formats=_FORMATS) as stored:
+        if stored.width * stored.height > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        upright = ImageOps.exif_transpose(stored)
+        # Converting 16-bit grey to 8 bits would clip it to white.
+        deep = upright.mode.startswith(("I", "F"))
+        image = upright.convert("F" if deep else "RGB")
+    if not deep and len({band.tobytes() for band in image.split()}) == 1:
+        image = image.getchannel(0)
+    pixels = np.atleast_3d(np.asarray(image.resize((size, size), Image.Resampling.BILINEAR)))
+    if not np.isfinite(pixels).all():
+        raise ValueError("some pixels are not finite")
+    return _Picture(file, pixels.transpose(2, 0, 1), hashlib.sha256(image.tobytes()).digest())
+
+
+def _distinct(pictures: list[_Picture], settings: DataSettings, reading: Reading) -> list[_Picture]:
+    """A picture that is there twice could otherwise be both trained and tested on."""
+    first: dict[tuple[str, bytes], _Picture] = {}
+    repeats = [p for p in pictures if first.setdefault((p.file.label, p.digest), p) is not p]
+    if not repeats:
+        return pictures
+    original = first[repeats[0].file.label, repeats[0].digest]
+    found = f"{counted(len(repeats), 'duplicate image')}, first {repeats[0].file.within}, the same as {original.file.within}"
+    if not settings.drop_duplicates:
+        reading.notes.append(f"Kept {found}.")
+        return pictures
+    reading.dropped.append(f"{found}; drop_duplicates = false keeps them")
+    return list(first.values())

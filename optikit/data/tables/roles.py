@@ -1,0 +1,161 @@
+"""What each column of a table is for: the label, an owner, a number, a category, or nothing."""
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from optikit.data.files import DataFile
+from optikit.data.names import folded, natural_key, quoted
+from optikit.data.reading import Reading
+from optikit.data.settings import DataSettings
+from optikit.data.tables.numbers import looks_numeric
+from optikit.data.tables.parsing import read_table
+from optikit.data.tables.table import Column, Table, join
+from optikit.errors import InputError
+
+MAX_CATEGORIES = 100
+
+_NO_VALUE = {"", "nan", "na", "n/a", "null", "none", "-", "?", "inf", "-inf", "infinity", "-infinity"}
+_COUNTERS = {
+    "index",
+    "idx",
+    "id",
+    "row",
+    "no",
+    "sample",
+    "unnamed:0",
+    "t",
+    "time",
+    "timestamp",
+    "date",
+    "datetime",
+}
+
+
+@dataclass(frozen=True)
+class Roles:
+    numeric: list[Column]
+    categorical: list[Column]
+    label: Column | None
+    owner: Column | None
+    recording: list[Column]
+
+
+def read_tables(files: list[DataFile], settings: DataSettings, reading: Reading) -> Table:
+    """All the files' rows as one table."""
+    label = settings.label if settings.task == "classification" else None
+    names = [name for name in (label, settings.owner, *settings.recording, *settings.categorical) if name]
+    tables = [read_table(file.path, settings, reading, as_text=names) for file in files]
+    if settings.columns and len(tables) > 1:
+        wanted = [*settings.columns, *names, *filter(None, [settings.label])]
+        tables = [Table(_select(t, wanted), t.paths, t.file_of, t.row_of) for t in tables]
+    table = join(tables)
+    reading.rows = len(table)
+    return table
+
+
+def _select(table: Table, patterns: list[str] | tuple[str, ...]) -> list[Column]:
+    chosen: list[Column] = []
+    for pattern in patterns:
+        matching = [
+            c for c in table.columns if "*" in pattern and fnmatchcase(c.name.lower(), pattern.lower())
+        ]
+        chosen += matching or [table.column(pattern)]
+    return list(dict.fromkeys(chosen))
+
+
+def holds_numbers(column: Column) -> bool:
+    """Whether the column is meant to hold numbers, though some cells may not."""
+    if column.written is None:
+        return True
+    is_number = ~np.isnan(column.numbers)
+    others = pd.Series(column.written[~is_number]).value_counts()
+    words = [text for text in others.index if text.casefold() not in _NO_VALUE and not looks_numeric(text)]
+    doubtful = sum(map(looks_numeric, others.index))
+    numbers = len(pd.unique(column.numbers[is_number])) + doubtful
+    # A single number among words, as 0 among GET and POST, is one more category.
+    if not words or numbers < 2:
+        return not words and numbers > 0
+    return numbers > len(words) or bool(others[words].sum() < 0.1 * len(is_number))
+
+
+def assign_roles(table: Table, settings: DataSettings, reading: Reading) -> Roles:
+    label = table.column(settings.label) if settings.label else None
+    owner = table.column(settings.owner) if settings.owner else None
+    recording = [table.column(name) for name in settings.recording]
+    uses = dict.fromkeys(_select(table, settings.ignore), "ignored") | dict.fromkeys(recording, "recording")
+    uses |= {owner: "client" if settings.client else "group"} if owner else {}
+    uses |= {label: "label"} if label else {}
+    listed, categorical = _select(table, settings.columns), set(_select(table, settings.categorical))
+    if label in listed and label and label.name in settings.columns:
+        raise InputError(f'columns: "{label.name}" is the label, so it cannot be an input too')
+    inputs = [column for column in listed or table.columns if column not in uses]
+    if not listed and not settings.join_rows:  # so that the order of a file's columns changes nothing
+        inputs.sort(key=lambda column: natural_key(folded(column.name)))
+
+    numeric = {column for column in table.columns if column not in categorical and holds_numbers(column)}
+    for column in inputs:
+        chosen = bool(listed) or column in categorical
+        if not chosen and (why := _why_useless(column, column in numeric, settings)):
+            reading.dropped.append(f'column "{column.name}": {why}')
+            uses[column] = "dropped"
+        else:
+            uses[column] = "input"
+    for column in table.columns:
+        reading.column(column.name, "number" if column in numeric else "text", uses.get(column, "ignored"))
+
+    inputs = [column for column in inputs if uses[column] == "input"]
+    if not inputs:
+        raise InputError(
+            f"{table.paths[0]}: no column is left to learn from among {quoted(c.name for c in table.columns)}"
+        )
+    if settings.window:
+        return Roles(inputs, [], label, owner, recording)
+    return Roles(
+        [c for c in inputs if c in numeric], [c for c in inputs if c not in numeric], label, owner, []
+    )
+
+
+def _why_useless(column: Column, numeric: bool, settings: DataSettings) -> str | None:
+    if column.empty.all():
+        return "it is empty"
+    if not numeric:
+        distinct = len(pd.unique(column.texts))
+        if settings.window:
+            return "it is text, and a signal is numbers"
+        if distinct > min(MAX_CATEGORIES, max(len(column.texts) // 2, 5)):
+            return f"text with {distinct:,} different values, like a name or a time; categorical keeps it"
+        return "it never changes" if distinct == 1 else None
+    values = column.numbers[~np.isnan(column.numbers)]
+    if is_counter(column.name, values, loosely=bool(settings.window) and not settings.join_rows):
+        return "it counts rows or time; columns keeps it"
+    if not settings.join_rows and len(values) == len(column.numbers) and values.min() == values.max():
+        return "it never changes"
+    return None
+
+
+def is_counter(name: str, values: NDArray[np.float64], *, loosely: bool) -> bool:
+    """Whether the values rise as an index or a clock does, which may start again with each file or recording."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        steps = np.diff(values)
+    if not len(steps):
+        return folded(name) in _COUNTERS
+    if folded(name) in _COUNTERS:
+        return bool(np.mean(steps >= 0) >= 0.5 and np.mean(steps < 0) <= 0.2)
+    return len(steps) >= 10 and bool(np.mean(steps > 0 if loosely else steps == 1) >= 0.98)
+
+
+def good_rows(table: Table, roles: Roles, settings: DataSettings, reading: Reading) -> NDArray[np.bool_]:
+    """The rows with every needed cell. Any other stops the reading, unless `drop_bad` is set."""
+    numeric, named = list(roles.numeric), [*roles.categorical, *roles.recording]
+    if roles.label:
+        (numeric if settings.task == "regression" else named).append(roles.label)
+    bad, problem = table.bad_cells(numeric, [*named, roles.owner] if roles.owner else named)
+    if bad.all():
+        raise InputError(f"{problem}; no row is whole, so leave the column out with ignore")
+    if problem:
+        reading.reject(int(bad.sum()), "row", problem, drop=settings.drop_bad)
+    return ~bad

@@ -1,0 +1,146 @@
+"""A table whose every cell knows its file and row."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from optikit.data.names import folded, quoted
+from optikit.data.tables.numbers import explain
+from optikit.errors import InputError, unknown
+
+_WHOLE_WITH_POINT = re.compile(r"(-?[0-9]+)[.,]0+")
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    name: str
+    numbers: NDArray[np.float64]  # NaN where a cell is no number
+    written: NDArray[np.object_] | None = None  # the cells' text, unless all are numbers or empty
+
+    @cached_property
+    def texts(self) -> NDArray[np.object_]:
+        """Each cell as a name, in which `3.0` is `3`."""
+        if self.written is None:
+            codes, values = pd.factorize(self.numbers, use_na_sentinel=False)
+            distinct = ["" if np.isnan(value) else repr(float(value)) for value in values]
+        else:
+            codes, values = pd.factorize(self.written)
+            distinct = list(values)
+        names = [match[1] if (match := _WHOLE_WITH_POINT.fullmatch(text)) else text for text in distinct]
+        return np.array(names, dtype=object)[codes]
+
+    @property
+    def empty(self) -> NDArray[np.bool_]:
+        return np.isnan(self.numbers) if self.written is None else np.asarray(self.written == "")
+
+    def take(self, rows: NDArray[np.int64] | NDArray[np.bool_]) -> "Column":
+        return Column(self.name, self.numbers[rows], None if self.written is None else self.written[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The rows of one file, or of several with the same columns. Rows are counted as a spreadsheet would."""
+
+    columns: list[Column]
+    paths: list[Path]
+    file_of: NDArray[np.int64]
+    row_of: NDArray[np.int64]
+
+    def __len__(self) -> int:
+        return len(self.row_of)
+
+    def place(self, row: int) -> str:
+        return f"{self.paths[self.file_of[row]]}: row {self.row_of[row]}"
+
+    def column(self, name: str) -> Column:
+        """The column of that name, whatever its letter case and spaces."""
+        if name in self._by_name:
+            return self._by_name[name]
+        alike = [column for column in self.columns if folded(column.name) == folded(name)]
+        if len(alike) > 1:
+            raise InputError(f'{self.paths[0]}: "{name}" could be any of {quoted(c.name for c in alike)}')
+        if not alike:
+            problem = f"{unknown('column', name, list(self._by_name)[:200])}".rstrip()
+            raise InputError(
+                f"{self.paths[0]}: {problem} (if those are not its names, set header_row or separator)"
+                if "choose from" in problem
+                else f"{self.paths[0]}: {problem}"
+            )
+        return alike[0]
+
+    @cached_property
+    def _by_name(self) -> dict[str, Column]:
+        return {column.name: column for column in self.columns}
+
+    def take(self, rows: NDArray[np.int64] | NDArray[np.bool_]) -> "Table":
+        columns = [column.take(rows) for column in self.columns]
+        return Table(columns, self.paths, self.file_of[rows], self.row_of[rows])
+
+    def bad_cells(self, numeric: Sequence[Column], named: Sequence[Column]) -> tuple[NDArray[np.bool_], str]:
+        """The rows that lack a number or a name where one is needed, and what is wrong with the first."""
+        checks = [(column, ~np.isfinite(column.numbers)) for column in numeric]
+        checks += [(column, column.empty) for column in named]
+        bad = np.zeros(len(self), bool)
+        for _, wrong in checks:
+            bad |= wrong
+        if not bad.any():
+            return bad, ""
+        row = int(bad.argmax())
+        column = next(column for column, wrong in checks if wrong[row])
+        return (
+            bad,
+            f'{self.place(row)}: column "{column.name}" {explain(column.texts[row])}{self._guess(row)}',
+        )
+
+    def _guess(self, row: int) -> str:
+        """What a bad first or last row often is."""
+        skip = f"skip_rows = [{self.row_of[row]}]"
+        if row == len(self) - 1 or self.file_of[row + 1] != self.file_of[row]:
+            return f" (the file may be cut short; for a row of totals, set {skip})"
+        if row == 0 and not any(np.isfinite(column.numbers[0]) for column in self.columns):
+            return f" (for a row of units set {skip}; if it is the header, header_row = {self.row_of[row]})"
+        return ""
+
+    def names(self, column: Column) -> NDArray[np.object_]:
+        """A column of classes, clients or edges. Two spellings of one name would silently make two of them."""
+        spellings: dict[str, str] = {}
+        for name in pd.unique(column.texts):
+            key = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+            if (other := spellings.setdefault(key, name)) != name:
+                here, there = (int(np.argmax(column.texts == text)) for text in (name, other))
+                raise InputError(
+                    f'{self.place(here)}: column "{column.name}" has "{name}", and row {self.row_of[there]} '
+                    f'has "{other}"; spell them alike, or tell them apart by more than case or a full stop'
+                )
+        return column.texts
+
+
+def join(tables: Sequence[Table]) -> Table:
+    """The rows of all the tables, with columns matched by name."""
+    first = tables[0]
+    if len(tables) == 1:
+        return first
+    for table in tables:
+        ours, theirs = ({folded(column.name): column.name for column in t.columns} for t in (first, table))
+        if differing := [(ours | theirs)[key] for key in sorted(ours.keys() ^ theirs.keys())]:
+            raise InputError(
+                f"{table.paths[0]}: only one of this file and {first.paths[0].name} has {quoted(differing)}; "
+                "choose the columns that all have with columns, or the files with files"
+            )
+    columns = [_join_columns([table.column(column.name) for table in tables]) for column in first.columns]
+    file_of = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
+    return Table(columns, [t.paths[0] for t in tables], file_of, np.concatenate([t.row_of for t in tables]))
+
+
+def _join_columns(parts: Sequence[Column]) -> Column:
+    numbers = np.concatenate([part.numbers for part in parts])
+    if all(part.written is None for part in parts):
+        return Column(parts[0].name, numbers)
+    return Column(parts[0].name, numbers, np.concatenate([part.texts for part in parts]))

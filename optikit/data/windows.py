@@ -1,0 +1,168 @@
+"""Recordings into windows: split first, so that no window crosses a split, then scale, then cut."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from optikit.data.dataset import Dataset
+from optikit.data.labels import check_class_sizes, number_classes, numbered
+from optikit.data.limits import check_values
+from optikit.data.names import counted, natural_key
+from optikit.data.reading import Reading
+from optikit.data.samples import Samples
+from optikit.data.scaling import Scaling
+from optikit.data.settings import DataSettings
+from optikit.data.splits import SPLITS, TRAIN, assign_splits, split_bounds
+from optikit.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """Consecutive samples of one class, from one group or client."""
+
+    place: str
+    values: NDArray[np.float64]  # (samples, channels)
+    label: str = ""
+    owner: str | None = None
+    targets: NDArray[np.float64] | None = None  # (samples, 1), for regression
+
+
+@dataclass(frozen=True)
+class _Stretch:
+    """The part of a recording that belongs to one split, and the windows in it."""
+
+    number: int
+    recording: Recording
+    span: slice
+    window: int
+    stride: int
+
+    def __len__(self) -> int:
+        return (self.span.stop - self.span.start - self.window) // self.stride + 1
+
+    @property
+    def values(self) -> NDArray[np.float64]:
+        return self.recording.values[self.span]
+
+    @property
+    def targets(self) -> NDArray[np.float64]:
+        """The value to predict at the last sample of each window."""
+        assert self.recording.targets is not None
+        return self.recording.targets[self.span][self.window - 1 :: self.stride]
+
+    def windows(self, scaling: Scaling) -> NDArray[np.float32]:
+        every = sliding_window_view(scaling.apply(self.values), self.window, axis=0)
+        return every[:: self.stride].transpose(0, 2, 1)
+
+
+def window_recordings(
+    recordings: Sequence[Recording], channels: Sequence[str], settings: DataSettings, reading: Reading
+) -> Dataset:
+    assert settings.window
+    window, steps = settings.window, settings.steps or settings.window
+    recordings = sorted(_long_enough(recordings, window, settings, reading), key=_content_order)
+    reading.recordings = len(recordings)
+    classes, class_of = _classes(recordings, settings)
+    splits = _split(recordings, class_of, window, settings)
+    count = sum(len(stretch) for split in splits for stretch in split)
+    check_values(count * window * len(channels), "raise stride, or shorten window")
+
+    scaling = Scaling.fit([stretch.values for stretch in splits[TRAIN]], settings.compression)
+    target_scaling = None if classes else Scaling.fit([stretch.targets for stretch in splits[TRAIN]])
+
+    def samples(split: list[_Stretch]) -> Samples:
+        inputs = np.empty((sum(map(len, split)), window, len(channels)), np.float32)
+        np.concatenate([stretch.windows(scaling) for stretch in split], out=inputs)
+        if target_scaling:
+            targets: NDArray[Any] = target_scaling.apply(np.concatenate([part.targets for part in split]))
+        else:
+            targets = _per_window(class_of, split)
+        return Samples(inputs.reshape(len(inputs), steps, -1), targets)
+
+    # Where nothing else says so, each recording is a group.
+    owners, owner_of = numbered([each.owner or str(number) for number, each in enumerate(recordings)])
+    train, validation, test = map(samples, splits)
+    preprocessing = {
+        "kind": "signal",
+        "channels": list(channels),
+        "rate": settings.rate,
+        "window": window,
+        "steps": steps,
+        "scaling": scaling.describe(),
+        "classes": classes and list(classes),
+        "target_scaling": target_scaling and target_scaling.describe(),
+    }
+    return Dataset(
+        train,
+        validation,
+        test,
+        classes,
+        preprocessing,
+        groups=_per_window(owner_of, splits[TRAIN]),
+        client_names=owners if settings.client else None,
+        reading=reading,
+    )
+
+
+def _long_enough(
+    recordings: Sequence[Recording], window: int, settings: DataSettings, reading: Reading
+) -> list[Recording]:
+    needed = window if settings.split == "random" else len(SPLITS) * window
+    kept = [recording for recording in recordings if len(recording.values) >= needed]
+    if short := [recording for recording in recordings if len(recording.values) < needed]:
+        problem = f"{short[0].place}: the recording has {counted(len(short[0].values), 'sample')}, "
+        if len(short[0].values) < window:
+            problem += f"shorter than a window of {window:,}"
+        else:
+            problem += f'too few for a window of {window:,} in each split (split = "random" keeps it whole)'
+        if not kept:
+            raise InputError(f"{problem}; none is long enough, so check window and recording")
+        reading.reject(len(short), "recording", problem, drop=settings.drop_bad)
+    return kept
+
+
+def _content_order(recording: Recording) -> tuple[object, ...]:
+    """An order that renaming a file leaves alone."""
+    checksum = zlib.crc32(recording.values[:1000].astype(np.float32).tobytes())
+    return natural_key(recording.label), natural_key(recording.owner or ""), len(recording.values), checksum
+
+
+def _classes(
+    recordings: Sequence[Recording], settings: DataSettings
+) -> tuple[tuple[str, ...] | None, NDArray[np.int64]]:
+    if settings.task == "regression":
+        return None, np.zeros(len(recordings), np.int64)
+    places = [recording.place for recording in recordings]
+    classes, class_of = number_classes([recording.label for recording in recordings], places.__getitem__)
+    if settings.split == "random":
+        check_class_sizes(classes, class_of, places.__getitem__, "recording", 'set split = "time"')
+    return classes, class_of
+
+
+def _split(
+    recordings: Sequence[Recording], class_of: NDArray[np.int64], window: int, settings: DataSettings
+) -> list[list[_Stretch]]:
+    held_out_stride = settings.held_out_stride or window
+    strides = (settings.stride or window, held_out_stride, held_out_stride)
+    whole_in = assign_splits(class_of, settings) if settings.split == "random" else None
+    splits: list[list[_Stretch]] = [[] for _ in SPLITS]
+    for number, recording in enumerate(recordings):
+        if whole_in is None:
+            bounds = split_bounds(len(recording.values), settings, window)
+            spans = {split: slice(bounds[split], bounds[split + 1]) for split in range(len(SPLITS))}
+        else:
+            spans = {int(whole_in[number]): slice(0, len(recording.values))}
+        for split, span in spans.items():
+            splits[split].append(_Stretch(number, recording, span, window, strides[split]))
+    if not all(splits):
+        raise InputError(f'{recordings[0].place}: split = "random" needs at least 3 recordings')
+    return splits
+
+
+def _per_window(per_recording: NDArray[np.int64], split: list[_Stretch]) -> NDArray[np.int64]:
+    return np.repeat(per_recording[[stretch.number for stretch in split]], list(map(len, split)))
