@@ -1,0 +1,82 @@
+"""Any model as a torch module, and checks on the user's own."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from optikit.errors import InputError
+from optikit.federated.models.factory import blaming, find_factory
+from optikit.federated.models.isolation import isolated
+from optikit.federated.models.layers import ModelCost, initial_weights
+from optikit.federated.models.networks import build_network
+from optikit.federated.models.unrolled import unroll_recurrent_layers
+from optikit.federated.settings import ModelSettings
+
+_TRIAL_SAMPLES = 3
+
+
+def build_module(model: ModelSettings, input_shape: tuple[int, ...], outputs: int, seed: int) -> nn.Module:
+    """The module with its initial weights. A factory draws its own, so call this inside `isolated`."""
+    if model.factory is not None:
+        return _from_factory(model, input_shape, outputs)
+    settings = model.model_dump(include={"hidden_size", "depth", "dropout", "batch_norm"})
+    module = build_network(model.kind, input_shape, outputs, **settings)
+    weights = initial_weights(model, input_shape, outputs, seed)
+    module.load_state_dict(
+        module.state_dict() | {name: torch.tensor(value) for name, value in weights.items()}
+    )
+    return module
+
+
+def measured_cost(model: ModelSettings, input_shape: tuple[int, ...], outputs: int) -> ModelCost:
+    """Counts the multiply-adds of matrix products and convolutions, as `built_in_cost` does."""
+    with isolated(seed=0):
+        module = build_module(model, input_shape, outputs, seed=0)
+        unroll_recurrent_layers(module)  # fused layers hide their products
+        with _MultiplyAdds() as counter, nn.attention.sdpa_kernel(nn.attention.SDPBackend.MATH):
+            module(torch.zeros(_TRIAL_SAMPLES, *input_shape))
+    parameters = sum(parameter.numel() for parameter in module.parameters())
+    # A model of element-wise operations alone still touches each of its parameters.
+    return ModelCost(parameters, counter.total // _TRIAL_SAMPLES or parameters)
+
+
+def _from_factory(model: ModelSettings, input_shape: tuple[int, ...], outputs: int) -> nn.Module:
+    factory = find_factory(model)
+    arguments = factory.arguments(model, input_shape, outputs)
+    with blaming(f"calling {factory.name}"):
+        module = factory.function(**arguments)
+    if not isinstance(module, nn.Module):
+        raise InputError(f"factory: {factory.name} returned {type(module).__name__}, not a torch.nn.Module")
+
+    inputs = torch.zeros(_TRIAL_SAMPLES, *input_shape)
+    with blaming(f"running {factory.name}'s module on inputs of shape {tuple(inputs.shape)}"):
+        result = module.cpu().eval()(inputs)  # this also gives lazy layers their weights
+    found = tuple(result.shape) if isinstance(result, Tensor) else type(result).__name__
+    if found != (_TRIAL_SAMPLES, outputs):
+        raise InputError(
+            f"factory: for inputs of shape {tuple(inputs.shape)}, {factory.name}'s module should return "
+            f"a tensor of shape {(_TRIAL_SAMPLES, outputs)}, not {found}"
+        )
+    if not result.requires_grad:
+        raise InputError(f"factory: the output of {factory.name}'s module depends on no trainable parameter")
+    return module
+
+
+class _MultiplyAdds(TorchDispatchMode):
+    """torch's own FLOP counter takes seconds to import."""
+
+    total = 0
+
+    def __torch_dispatch__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        result, name = func(*args, **(kwargs or {})), func.__name__.partition(".")[0]
+        if name in ("mm", "bmm", "mv", "addmm", "baddbmm", "addmv"):
+            self.total += result.numel() * args["add" in name].shape[-1]
+        elif name == "convolution":
+            inputs, weight, transposed = args[0], args[1], args[6]
+            self.total += (inputs if transposed else result).numel() * weight[0].numel()
+        return result

@@ -1,0 +1,56 @@
+"""What the loss table and the clock need to know about a model."""
+
+import json
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar
+
+from optikit.errors import InputError
+from optikit.federated.models.factory import find_factory
+from optikit.federated.models.layers import ModelCost, built_in_cost
+from optikit.federated.settings import ModelSettings
+
+_Answer = TypeVar("_Answer")
+_Question = Callable[[ModelSettings, tuple[int, ...], int], _Answer]
+
+
+def model_identity(model: ModelSettings) -> dict[str, Any]:
+    """Everything about the model that a loss depends on, and nothing else, as JSON values."""
+    if model.factory is None:
+        return model.model_dump(exclude={"factory", "options", "version"})
+    factory = find_factory(model)
+    try:
+        settings = json.loads(json.dumps(factory.settings(model)))
+    except TypeError as error:
+        raise InputError(f"options: give numbers, text, true, false or lists of them ({error})") from None
+    return {
+        "kind": model.kind,
+        "source": factory.digest,
+        "function": factory.name,
+        "settings": settings,
+        "version": model.version,
+    }
+
+
+def once_per_model(question: _Question[_Answer]) -> _Question[_Answer]:
+    """Keep the answer to a question that takes building and running the model."""
+    answers: dict[str, _Answer] = {}
+
+    @wraps(question)
+    def ask(model: ModelSettings, input_shape: tuple[int, ...], outputs: int) -> _Answer:
+        key = json.dumps([model_identity(model), input_shape, outputs], sort_keys=True)
+        if key not in answers:
+            answers[key] = question(model, tuple(input_shape), outputs)
+        return answers[key]
+
+    return ask
+
+
+@once_per_model
+def model_cost(model: ModelSettings, input_shape: tuple[int, ...], outputs: int) -> ModelCost:
+    """The model's size and its work for one sample. Refuses a model that does not fit the data."""
+    if model.factory is None:
+        return built_in_cost(model, input_shape, outputs)
+    from optikit.federated.models.building import measured_cost
+
+    return measured_cost(model, input_shape, outputs)

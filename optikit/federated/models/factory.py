@@ -1,0 +1,114 @@
+"""Finding the user's factory, and the arguments that it is called with."""
+
+import hashlib
+import importlib
+import inspect
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from optikit.errors import InputError, unknown
+from optikit.federated.settings import ModelSettings
+
+SHAPES = ("input_shape", "outputs")
+_SETTINGS = ("hidden_size", "depth", "dropout", "batch_norm")
+
+
+@dataclass(frozen=True)
+class Factory:
+    """A function that returns a `torch.nn.Module`. It is given, by name, whichever arguments it asks for."""
+
+    place: str  # a module's name, or a file's path
+    name: str
+    function: Callable[..., Any]
+    digest: str  # of the source files that define it
+
+    def settings(self, model: ModelSettings) -> dict[str, Any]:
+        """The model's settings and options that reach the function."""
+        for option in model.options:
+            if option in (*SHAPES, *_SETTINGS):
+                raise InputError(f'options: "{option}" is given to the factory already, so it is no option')
+            if not self._takes(option):
+                own = [name for name in self._parameters if name not in (*SHAPES, *_SETTINGS)]
+                raise unknown(f"option of the factory {self.name}", option, own)
+        return {name: getattr(model, name) for name in _SETTINGS if self._takes(name)} | model.options
+
+    def arguments(self, model: ModelSettings, input_shape: tuple[int, ...], outputs: int) -> dict[str, Any]:
+        shapes = zip(SHAPES, (input_shape, outputs), strict=True)
+        return {name: value for name, value in shapes if self._takes(name)} | self.settings(model)
+
+    @property
+    def _parameters(self) -> dict[str, inspect.Parameter]:
+        return dict(inspect.signature(self.function).parameters)
+
+    def _takes(self, name: str) -> bool:
+        parameters = self._parameters
+        return name in parameters or any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+
+
+def find_factory(model: ModelSettings) -> Factory:
+    """A file is read again on every call, so a long-lived worker never trains a stale copy."""
+    place, _, name = str(model.factory).rpartition(":")
+    if not place.endswith(".py"):
+        return _from_module(place, name)
+    try:
+        source = Path(place).read_bytes()
+    except OSError as error:
+        raise InputError(f"factory: {place}: {error.strerror}") from None
+    return _from_file(str(Path(place).resolve()), source, name)
+
+
+@contextmanager
+def blaming(doing: str) -> Iterator[None]:
+    """Turn whatever the user's code raises into one message."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        raise InputError(f"factory: {doing} raised {first_line(error)}") from error
+
+
+def first_line(error: BaseException) -> str:
+    return f"{type(error).__name__}: {str(error).strip()}".splitlines()[0][:300]
+
+
+@cache
+def _from_module(place: str, name: str) -> Factory:
+    with blaming(f"importing {place}"):
+        module = importlib.import_module(place)
+    function = _function_in(module, place, name)
+    # A package may only pass on a function that one of its other files defines.
+    files = dict.fromkeys(getattr(each, "__file__", None) for each in (module, inspect.getmodule(function)))
+    sources = [Path(file).read_bytes() for file in files if file and Path(file).is_file()]
+    if not sources:
+        raise InputError(f"factory: {place} has no source file; put {name} in a .py file")
+    return Factory(place, name, function, _digest(b"".join(sources)))
+
+
+@cache
+def _from_file(path: str, source: bytes, name: str) -> Factory:
+    module = ModuleType(f"_optikit_factory_{_digest(source)[:16]}")
+    module.__file__ = path
+    sys.modules[module.__name__] = module  # dataclasses and inspect look a class's module up there
+    folder = str(Path(path).parent)
+    if folder not in sys.path:
+        sys.path.append(folder)  # so that the file can import its neighbours
+    with blaming(f"running {path}"):
+        exec(compile(source, path, "exec"), vars(module))
+    return Factory(path, name, _function_in(module, path, name), _digest(source))
+
+
+def _function_in(module: ModuleType, place: str, name: str) -> Callable[..., Any]:
+    function: Callable[..., Any] | None = getattr(module, name, None)
+    if not callable(function):
+        functions = [key for key, value in vars(module).items() if callable(value) and key[0] != "_"]
+        raise InputError(f"factory: {place}: {unknown('function', name, functions)}")
+    return function
+
+
+def _digest(source: bytes) -> str:
+    return hashlib.sha256(source.replace(b"\r\n", b"\n")).hexdigest()

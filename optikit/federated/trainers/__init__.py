@@ -1,0 +1,1 @@
+"""Three ways to run clients' local steps, with one result. Each is imported when it is chosen."""

@@ -1,0 +1,46 @@
+"""What a protocol asks of a trainer: these clients take these steps from these weights."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from optikit.federated.trainers.batches import Batches
+
+Floats = NDArray[np.float32]
+
+ADAM_BETAS = (0.9, 0.999)
+ADAM_EPSILON = 1e-8
+
+
+@dataclass(frozen=True, eq=False)
+class Routes:
+    """Where each client of a round gets its weights, and where its result goes.
+
+    The i-th client starts from model `source[i]`, and `share[i]` of its trained weights is added to result
+    `target[i]`. Averaging on the way out means that no trainer holds every client's weights at once. A
+    protocol that wants them gives each client a target of its own and a share of 1.
+    """
+
+    source: NDArray[np.int64]
+    target: NDArray[np.int64]
+    share: Floats
+    results: int
+
+
+class Trainer(Protocol):
+    """A model's weights are one float32 vector, in an order that is the trainer's own affair."""
+
+    @property
+    def initial(self) -> Floats:
+        """The weights before any training."""
+
+    def train(self, models: Floats, routes: Routes, batches: Batches) -> Floats:
+        """Run each client's steps with a fresh optimizer. `models` and the result hold a model a row."""
+
+    def predict(self, weights: Floats, inputs: Floats) -> Floats:
+        """The model's outputs in evaluation mode, a row for each input."""
+
+    def state_dict(self, weights: Floats) -> dict[str, NDArray[Any]]:
+        """The weights as the plain torch module names and shapes them."""

@@ -1,0 +1,81 @@
+"""Mini-batches that depend on the seed, the client and its step alone."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from optikit._seeds import generator
+
+_ROWS_PER_SHUFFLE = 2048  # a small client shuffles several epochs in one call
+_ROWS_PER_DRAW = 1 << 21  # rounds are drawn together up to this many rows
+
+
+class Batches(NamedTuple):
+    """One round of local steps. In step s the i-th client reads the training rows `rows[i, s, :sizes[i]]`."""
+
+    clients: NDArray[np.int64]
+    rows: NDArray[np.int32]
+    sizes: NDArray[np.int64]
+    steps_before: NDArray[np.int64]  # how many steps each client has taken in earlier rounds
+
+
+class BatchStream:
+    """Each client walks through its samples in shuffled epochs, and resumes where it last stopped.
+
+    An epoch's last, short batch is left out, so no batch holds a sample twice. A client with no more samples
+    than a batch uses all of them in every step.
+    """
+
+    def __init__(self, client_rows: Sequence[NDArray[np.int64]], batch_size: int, seed: int) -> None:
+        self._epochs = [
+            _Epochs(rows, batch_size, generator(seed, "batches", client))
+            for client, rows in enumerate(client_rows)
+        ]
+        self._sizes = np.array([min(batch_size, len(rows)) for rows in client_rows], dtype=np.int64)
+        self._steps = np.zeros(len(client_rows), dtype=np.int64)
+
+    def draw(self, clients: NDArray[np.int64], rounds: int, steps: int) -> Iterator[Batches]:
+        """The next `rounds` rounds of `steps` steps for each of `clients`."""
+        sizes = self._sizes[clients]
+        width = int(sizes.max())
+        together = max(1, _ROWS_PER_DRAW // (len(clients) * steps * width))
+        for first in range(0, rounds, together):
+            count = min(together, rounds - first)
+            rows = np.zeros((count, len(clients), steps, width), dtype=np.int32)
+            for place, (client, size) in enumerate(zip(clients.tolist(), sizes.tolist(), strict=True)):
+                rows[:, place, :, :size] = (
+                    self._epochs[client].take(count * steps).reshape(count, steps, size)
+                )
+            steps_before = self._steps[clients] + steps * np.arange(count)[:, None]
+            self._steps[clients] += count * steps
+            for index in range(count):
+                yield Batches(clients, rows[index], sizes, steps_before[index])
+
+
+class _Epochs:
+    """One client's endless sequence of batches."""
+
+    def __init__(self, rows: NDArray[np.int64], batch_size: int, random: np.random.Generator) -> None:
+        self._rows, self._random = rows, random
+        self._size = min(batch_size, len(rows))
+        self._ready = np.empty((0, self._size), dtype=np.int32)
+
+    def take(self, count: int) -> NDArray[np.int32]:
+        if self._size == len(self._rows):
+            return np.tile(self._rows.astype(np.int32), (count, 1))
+        if len(self._ready) < count:
+            parts, missing = [self._ready], count - len(self._ready)
+            while missing > 0:
+                parts.append(self._shuffle())
+                missing -= len(parts[-1])
+            self._ready = np.concatenate(parts)
+        taken, self._ready = self._ready[:count], self._ready[count:]
+        return taken
+
+    def _shuffle(self) -> NDArray[np.int32]:
+        samples = len(self._rows)
+        epochs = np.tile(self._rows, (max(1, _ROWS_PER_SHUFFLE // samples), 1))
+        self._random.permuted(epochs, axis=1, out=epochs)
+        return epochs[:, : samples - samples % self._size].astype(np.int32).reshape(-1, self._size)

@@ -1,0 +1,149 @@
+"""The numba functions: feed samples to the programs, and walk through clients and steps."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from optikit._jit import compiled
+from optikit.federated.trainers.base import Floats
+from optikit.federated.trainers.compiled.instructions import copy_vector, execute
+from optikit.federated.trainers.compiled.vectors import LANES
+
+Integers = NDArray[np.int64]
+
+# Sizes and places in memory, and the line at which each program starts, reach the kernels as one record.
+PROGRAMS = ("forward", "backward", "update", "restart", "end")
+FIELDS = (
+    *("rows", "steps", "values", "inputs", "input_stride"),
+    *("outputs", "output_gradient", "output_stride", "output_count", "classify"),
+    *("step_scalars", *PROGRAMS),
+)
+LAYOUT = np.dtype([(name, np.int64) for name in FIELDS])
+
+# Smaller probabilities change no weight, and their products would be denormal, which is very slow.
+_LEAST_LOGIT = np.float32(-40)
+
+_inner = compiled(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_entry = compiled(error_model="numpy", no_cfunc_wrapper=True)
+
+
+@_inner
+def _run(memory: Floats, program: Integers, first: int, end: int) -> None:
+    for line in range(first, end):
+        execute(memory, program, line)
+
+
+@_inner
+def _load_sample(memory: Floats, layout: np.void, row: int, inputs: Floats, sample: int) -> None:
+    steps, values, stride = layout["steps"], layout["values"], layout["input_stride"]
+    start, place = sample * steps * values, layout["inputs"] + row * stride
+    whole_vectors = start + steps * values + LANES <= len(inputs)  # they read a little past the sample
+    for _ in range(steps):
+        if whole_vectors:
+            for offset in range(0, values, LANES):
+                copy_vector(memory, place + offset, inputs, start + offset)
+        else:
+            for offset in range(values):
+                memory[place + offset] = inputs[start + offset]
+        start += values
+        place += layout["rows"] * stride
+
+
+@_inner
+def _loss_gradient(
+    memory: Floats, layout: np.void, row: int, targets: Floats, sample: int, size: int
+) -> None:
+    """The gradient of the batch's mean loss by one sample's outputs."""
+    count = layout["output_count"]
+    outputs = memory[layout["outputs"] + row * layout["output_stride"] :]
+    gradient = memory[layout["output_gradient"] + row * layout["output_stride"] :]
+    if not layout["classify"]:
+        for column in range(count):
+            gradient[column] = (outputs[column] - targets[sample * count + column]) * (2 / (size * count))
+        return
+    largest, total = outputs[0], np.float32(0)
+    for column in range(1, count):
+        largest = outputs[column] if outputs[column] > largest else largest
+    for column in range(count):
+        logit = outputs[column] - largest
+        gradient[column] = np.float32(0) if logit < _LEAST_LOGIT else math.exp(logit)
+        total += gradient[column]
+    share = np.float32(1) / np.float32(size)
+    scale = share / total
+    for column in range(count):
+        gradient[column] *= scale
+    gradient[int(targets[sample])] -= share
+
+
+@_entry
+def train(
+    memory: Floats,
+    program: Integers,
+    layouts: NDArray[np.void],
+    step_scalars: Floats,
+    inputs: Floats,
+    targets: Floats,
+    samples: NDArray[np.int32],
+    sizes: Integers,
+    models: Floats,
+    source: Integers,
+    results: Floats,
+    target: Integers,
+    share: Floats,
+    first: int,
+    end: int,
+) -> None:
+    """Steps `first` to `end` of a round, counted through one client after another."""
+    layout, steps, parameters = layouts[0], samples.shape[1], models.shape[1]
+    for position in range(first, end):
+        client, step = position // steps, position % steps
+        if step == 0:
+            for offset in range(0, parameters, LANES):
+                copy_vector(memory, offset, models, source[client] * parameters + offset)
+            _run(memory, program, layout["restart"], layout["end"])
+
+        # A batch goes through in passes of a few rows, which stay in the first-level cache.
+        size = sizes[client]
+        for start in range(0, size, layout["rows"]):
+            for row in range(layout["rows"]):
+                sample = samples[client, step, start + row if start + row < size else start]
+                _load_sample(memory, layout, row, inputs, np.int64(sample))
+            _run(memory, program, layout["forward"], layout["backward"])
+            for row in range(layout["rows"]):
+                if start + row < size:
+                    sample = samples[client, step, start + row]
+                    _loss_gradient(memory, layout, row, targets, np.int64(sample), size)
+                else:  # a stand-in, which must leave no trace
+                    for column in range(layout["output_count"]):
+                        memory[layout["output_gradient"] + row * layout["output_stride"] + column] = 0
+            _run(memory, program, layout["backward"], layout["update"])
+
+        for offset in range(0, step_scalars.shape[1], LANES):
+            copy_vector(
+                memory, layout["step_scalars"] + offset, step_scalars, step * step_scalars.shape[1] + offset
+            )
+        _run(memory, program, layout["update"], layout["restart"])
+
+        if step == steps - 1:
+            result, weight = results[target[client]], share[client]
+            for offset in range(parameters):
+                result[offset] += weight * memory[offset]
+
+
+@_entry
+def predict(
+    memory: Floats, program: Integers, layouts: NDArray[np.void], inputs: Floats, outputs: Floats
+) -> None:
+    """The outputs for all of `inputs`, by the weights that are in memory."""
+    layout = layouts[0]
+    for start in range(0, len(outputs), layout["rows"]):
+        rows = layout["rows"] if start + layout["rows"] < len(outputs) else len(outputs) - start
+        for row in range(rows):
+            _load_sample(memory, layout, row, inputs, start + row)
+        _run(memory, program, layout["forward"], layout["backward"])
+        for row in range(rows):
+            for column in range(outputs.shape[1]):
+                outputs[start + row, column] = memory[
+                    layout["outputs"] + row * layout["output_stride"] + column
+                ]

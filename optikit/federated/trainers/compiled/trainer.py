@@ -1,0 +1,148 @@
+"""The compiled trainer's Python side: write the programs, then call the kernels."""
+
+from functools import lru_cache
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from optikit.data.samples import FederatedData
+from optikit.federated.models.layers import built_in_cost, initial_weights
+from optikit.federated.settings import ModelSettings, TrainingSettings
+from optikit.federated.trainers.base import ADAM_BETAS, Floats, Routes
+from optikit.federated.trainers.batches import Batches
+from optikit.federated.trainers.compiled import formulas, kernels
+from optikit.federated.trainers.compiled.networks import Network
+from optikit.federated.trainers.compiled.program import Matrix, Program
+from optikit.federated.trainers.compiled.vectors import LANES
+
+_ROWS_PER_PASS = 16
+_MULTIPLY_ADDS_PER_CALL = 500_000_000  # compiled code cannot feel Ctrl-C, so a call is a fraction of a second
+
+
+class CompiledTrainer:
+    def __init__(
+        self, model: ModelSettings, training: TrainingSettings, data: FederatedData, seed: int
+    ) -> None:
+        batch_size = min(training.batch_size, max(map(len, data.client_rows)))
+        self._network = network = Network(model, data.input_shape, data.outputs, _rows_per_pass(batch_size))
+        self._training = training
+        self._inputs, self._targets = _flat(data.train.inputs), _flat(data.train.targets)
+
+        scalars = [network.memory.constant(0.0), network.memory.constant(0.0)]  # see `_step_scalars`
+        programs = [network.forward, network.backward, *_optimizer(network, training, *scalars)]
+        lines = [program.assemble() for program in programs]
+        self._program, self._memory = np.concatenate(lines), network.memory.allocate()
+        self._layout = _layout(network, scalars[0], list(map(len, lines)), classify=data.classes is not None)
+
+        work = built_in_cost(model, data.input_shape, data.outputs).multiply_adds + 100 * network.steps
+        self._samples_per_call = max(network.rows, _MULTIPLY_ADDS_PER_CALL // work)
+        self._steps_per_call = max(1, self._samples_per_call // max(batch_size, _ROWS_PER_PASS))
+        self.initial = self._pack(initial_weights(model, data.input_shape, data.outputs, seed))
+
+    def train(self, models: Floats, routes: Routes, batches: Batches) -> Floats:
+        results = np.zeros((routes.results, models.shape[1]), dtype=np.float32)
+        clients, steps, _ = batches.rows.shape
+        scalars = _step_scalars(self._training.learning_rate, self._training.optimizer, steps)
+        for first in range(0, clients * steps, self._steps_per_call):
+            kernels.train(
+                *(self._memory, self._program, self._layout, scalars),
+                *(self._inputs, self._targets, batches.rows, batches.sizes),
+                *(models, routes.source, results, routes.target, routes.share),
+                *(first, min(first + self._steps_per_call, clients * steps)),
+            )
+        return results
+
+    def predict(self, weights: Floats, inputs: Floats) -> Floats:
+        self._memory[: len(weights)] = weights
+        outputs = np.empty((len(inputs), self._network.outputs.columns), dtype=np.float32)
+        for first in range(0, len(inputs), self._samples_per_call):
+            part = slice(first, first + self._samples_per_call)
+            kernels.predict(self._memory, self._program, self._layout, _flat(inputs[part]), outputs[part])
+        return outputs
+
+    def state_dict(self, weights: Floats) -> dict[str, NDArray[Any]]:
+        gates: dict[str, list[Floats]] = {}
+        for linear in self._network.linears:
+            gates.setdefault(linear.layer.weight, []).append(linear.weight.view(weights).T)
+            gates.setdefault(linear.layer.bias, []).append(linear.bias.view(weights)[0])
+        return {name: np.ascontiguousarray(np.concatenate(parts)) for name, parts in gates.items()}
+
+    def _pack(self, state: dict[str, Floats]) -> Floats:
+        weights = np.zeros(self._network.weights.columns, dtype=np.float32)
+        for linear in self._network.linears:
+            linear.weight.view(weights)[:] = state[linear.layer.weight][linear.outputs].T
+            linear.bias.view(weights)[:] = state[linear.layer.bias][linear.outputs]
+        return weights
+
+
+def _rows_per_pass(batch_size: int) -> int:
+    """Whole tiles, in passes of even size, so that few rows are stand-ins."""
+    passes = -(-batch_size // _ROWS_PER_PASS)
+    return 4 * -(-batch_size // (4 * passes))
+
+
+def _optimizer(
+    network: Network, training: TrainingSettings, rate: Matrix, unbias: Matrix
+) -> tuple[Program, Program]:
+    """The programs that end each step, and that begin each client's round."""
+    update, restart, memory = Program(), Program(), network.memory
+    weights, gradients, zero = network.weights, network.gradients, memory.constant(0.0)
+
+    def kept(start: Matrix) -> Matrix:
+        matrix = memory.matrix(1, weights.columns)
+        restart.apply(formulas.copy, [start], [matrix])
+        return matrix
+
+    if training.proximal_mu:
+        mu = memory.constant(training.proximal_mu)
+        update.apply(formulas.proximal, [gradients, weights, kept(weights), mu], [gradients])
+    if training.optimizer == "sgd":
+        update.apply(formulas.sgd, [weights, gradients, rate], [weights])
+    elif training.optimizer == "momentum":
+        state = [weights, kept(zero)]
+        update.apply(formulas.momentum, [*state, gradients, rate, memory.constant(training.momentum)], state)
+    else:
+        state = [weights, kept(zero), kept(zero)]
+        update.apply(formulas.adam, [*state, gradients, rate, unbias], state)
+    update.apply(formulas.copy, [zero], [gradients])
+    return update, restart
+
+
+@lru_cache(maxsize=8)
+def _step_scalars(learning_rate: float, optimizer: str, steps: int) -> Floats:
+    """Two vectors for each step: its learning rate, and Adam's correction of the root mean square."""
+    first, second = ADAM_BETAS if optimizer == "adam" else (0.0, 0.0)
+    scalars = [
+        (learning_rate / (1 - first**step), (1 - second**step) ** -0.5) for step in range(1, steps + 1)
+    ]
+    return np.repeat(np.array(scalars, dtype=np.float32), LANES, axis=1)
+
+
+def _layout(
+    network: Network, step_scalars: Matrix, lengths: list[int], *, classify: bool
+) -> NDArray[np.void]:
+    inputs, outputs = network.inputs, network.outputs
+    fields = {
+        "rows": network.rows,
+        "steps": network.steps,
+        "values": inputs.columns,
+        "inputs": inputs.place,
+        "input_stride": inputs.stride,
+        "outputs": outputs.place,
+        "output_gradient": network.output_gradient.place,
+        "output_stride": outputs.stride,
+        "output_count": outputs.columns,
+        "classify": classify,
+        "step_scalars": step_scalars.place,
+    }
+    fields.update(zip(kernels.PROGRAMS, accumulate(lengths, initial=0), strict=True))
+    return np.array([tuple(fields[name] for name in kernels.FIELDS)], dtype=kernels.LAYOUT)
+
+
+def _flat(array: NDArray[Any]) -> Floats:
+    """Always read-only, as a worker's shared arrays are, or numba would compile once for each sort."""
+    flat = np.ascontiguousarray(array, dtype=np.float32).reshape(-1)
+    flat.flags.writeable = False
+    return flat
