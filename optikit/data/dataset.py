@@ -45,9 +45,9 @@ class Dataset:
     ) -> "Dataset":
         """Split and scale samples that are already in memory.
 
-        `inputs` is `(n, values)`, `(n, steps, values)` or `(n, channels, height, width)`. `targets` holds class
-        names or numbers, or the values to predict. `groups` or `clients` says where each sample comes from.
-        Windows that overlap would leak from one split into another, so pass only separate ones.
+        `inputs` is `(n, values)`, `(n, steps, values)` or `(n, channels, height, width)`. `targets` holds
+        class names or numbers, or the values to predict. `groups` or `clients` says where each sample comes
+        from. Windows that overlap would leak from one split into another, so pass only separate ones.
         """
         from optikit.data.readers.arrays import dataset_from_arrays  # it builds on this class
 
@@ -70,7 +70,7 @@ class Dataset:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of all that a loss can depend on here. Neither a path nor a file's spelling is part of it."""
+        """A hash of all that a loss can depend on here, which no path and no file's spelling is."""
         digest = hashlib.sha256(json.dumps([self.outputs, self.client_names]).encode())
         arrays = [array for part in self._splits.values() for array in (part.inputs, part.targets)]
         for array in arrays if self.groups is None else [*arrays, self.groups]:

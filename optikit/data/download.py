@@ -16,7 +16,7 @@ _TIMEOUT_SECONDS = 20
 
 
 def download(urls: Sequence[str], sha256: str) -> Path:
-    """The kept copy of the file with that hash, from the first address that has it, bare or in a zip archive."""
+    """The kept copy of the file with that hash, from the first address that has it, bare or zipped."""
     import pooch
 
     sha256 = sha256.lower()

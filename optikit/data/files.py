@@ -64,10 +64,7 @@ class DataFile:
 def find_files(path: Path, settings: DataSettings, reading: Reading) -> list[DataFile]:
     """The file itself, or the data files anywhere in the folder."""
     try:
-        if path.is_dir():
-            files = _in_folder(path, settings, reading)
-        else:
-            files = [DataFile(path, Path(path.name))]
+        files = _in_folder(path, settings, reading) if path.is_dir() else [DataFile(path, Path(path.name))]
         check_bytes(sum(file.path.stat().st_size for file in files), path)
     except FileNotFoundError as error:
         raise InputError(f"{error.filename}: no such file or folder") from None
@@ -88,7 +85,7 @@ def _in_folder(folder: Path, settings: DataSettings, reading: Reading) -> list[D
         files = [file for file in found if file.matches(settings.files)]
         why = f'files = "{settings.files}" does not match'
     else:
-        # Notes and annotations often lie beside the data, so plain text counts only where there is nothing else.
+        # Notes and annotations often lie beside the data, so plain text counts only where it is alone.
         families = [TABLES | ARRAYS] if settings.window else [IMAGES, TABLES, ARRAYS]
         files = max(([file for file in found if file.suffix in family] for family in families), key=len)
         files = files or [file for file in found if file.suffix in PLAIN_TEXT]

@@ -12,7 +12,7 @@ from optikit.errors import InputError
 
 @dataclass(frozen=True)
 class Scaling:
-    """`z = (x - mean) / scale` along the last axis, then `sign(z) log(1 + compression |z|)` unless that is 0."""
+    """`z = (x - mean) / scale` along the last axis; with compression c, then `sign(z) log(1 + c |z|)`."""
 
     mean: NDArray[np.float64]
     scale: NDArray[np.float64]

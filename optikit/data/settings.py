@@ -61,7 +61,7 @@ class DataSettings(TextSettings):
     task: Task = "classification"
     label: str | None = None
     label_from: Literal["file", "prefix", "folder"] | None = None
-    labels: dict[str, str] = {}
+    labels: dict[str, str] = Field(default_factory=dict)
 
     columns: Names = ()
     ignore: Names = ()
@@ -76,7 +76,7 @@ class DataSettings(TextSettings):
     held_out_stride: PositiveInt | None = None
     join_rows: bool = False
     rate: PositiveFloat | None = None
-    rates: dict[str, PositiveFloat] = {}
+    rates: dict[str, PositiveFloat] = Field(default_factory=dict)
     image_size: int = Field(32, ge=4, le=1024)
 
     split: Literal["time", "random"] | None = None

@@ -1,8 +1,9 @@
 """Simulated vibration of rolling bearings, for trying optikit without a file.
 
-Each time a ball rolls over a defect it strikes the housing, which rings at a resonance and dies away. The
-strikes repeat at a multiple of the shaft speed that the bearing's geometry fixes, with a little slip, and their
-force swells and fades as the defect passes through the load zone. Shaft unbalance and sensor noise lie on top.
+Each time a ball rolls over a defect it strikes the housing, which rings at a resonance and dies away.
+The strikes repeat at a multiple of the shaft speed that the bearing's geometry fixes, with a little slip,
+and their force swells and fades as the defect passes through the load zone. Shaft unbalance and sensor
+noise lie on top.
 """
 
 from dataclasses import dataclass
@@ -33,8 +34,8 @@ class Fault:
 
 
 FAULTS = {
-    "outer race": Fault(_BALLS * _CAGE, 0.0, 1.0, 700.0),
-    "inner race": Fault(_BALLS * (1 - _CAGE), 1.0, 1.6, 1_300.0),
+    "outer race": Fault(_BALLS * _CAGE, 0.0, 1.0, 800.0),
+    "inner race": Fault(_BALLS * (1 - _CAGE), 1.0, 1.6, 1_200.0),
     "ball": Fault((1 - _RATIO**2) / _RATIO, _CAGE, 1.3, 1_000.0),
 }
 

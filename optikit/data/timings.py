@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-
 from optikit.data.limits import MAX_TIMINGS_BYTES, check_bytes
 from optikit.data.names import folded, quoted
 from optikit.data.reading import Reading
@@ -82,8 +81,8 @@ def _find(table: Table, key: str) -> tuple[Column, str | None]:
         if found:
             return found[0]
     raise InputError(
-        f'{table.paths[0]}: no column "{key}" among {quoted((c.name for c in table.columns), 10)}; timings need '
-        f"{', '.join(_HEADERS)} (if those are not the file's names, set header_row or separator)"
+        f'{table.paths[0]}: no column "{key}" among {quoted((c.name for c in table.columns), 10)}; '
+        f"timings need {', '.join(_HEADERS)} (if the header was misread, set header_row or separator)"
     )
 
 
@@ -101,8 +100,8 @@ def _conversion(path: Path, unit: str | None, wanted: str | None) -> float:
         return 1.0
     if unit not in _SECONDS or wanted not in _SECONDS:
         raise InputError(
-            f"{path}: step time is in {wanted or 'no stated unit'} and upload time in {unit or 'no stated unit'}; "
-            f"give both headers one of {', '.join(_SECONDS)}, or neither"
+            f"{path}: step time is in {wanted or 'no stated unit'} and upload time in "
+            f"{unit or 'no stated unit'}; give both headers one of {', '.join(_SECONDS)}, or neither"
         )
     return _SECONDS[unit] / _SECONDS[wanted]
 

@@ -38,8 +38,8 @@ def read_arrays(path: Path) -> Arrays:
         ) as error:
             if "pickle" in str(error) or "Python objects" in str(error):
                 raise InputError(
-                    "holds Python objects or is no NumPy file. Pickles are never loaded, since one can run any "
-                    "code; save arrays of numbers or of str"
+                    "holds Python objects or is no NumPy file. Pickles are never loaded, since one can run "
+                    "any code; save arrays of numbers or of str"
                 ) from None
             raise InputError(f"not a whole {path.suffix} file; it may be damaged or cut short") from None
 

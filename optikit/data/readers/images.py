@@ -108,7 +108,8 @@ def _distinct(pictures: list[_Picture], settings: DataSettings, reading: Reading
     if not repeats:
         return pictures
     original = first[repeats[0].file.label, repeats[0].digest]
-    found = f"{counted(len(repeats), 'duplicate image')}, first {repeats[0].file.within}, the same as {original.file.within}"
+    example = f"{repeats[0].file.within}, the same as {original.file.within}"
+    found = f"{counted(len(repeats), 'duplicate image')}, first {example}"
     if not settings.drop_duplicates:
         reading.notes.append(f"Kept {found}.")
         return pictures

@@ -89,8 +89,8 @@ def _as_channels(values: NDArray[Any], name: str, settings: DataSettings) -> NDA
         return values.reshape(-1, 1)
     if values.ndim > 2 or values.shape[1] > values.shape[0]:
         raise InputError(
-            f"{name} has the shape {values.shape}, and a signal is (samples, channels). Save it transposed or, "
-            "if each row continues the one before, set join_rows = true"
+            f"{name} has the shape {values.shape}, and a signal is (samples, channels). Save it transposed "
+            "or, if each row continues the one before, set join_rows = true"
         )
     return values
 

@@ -105,8 +105,8 @@ def _header_row(rows: list[Row], separator: str, settings: TextSettings) -> int:
         return first + 1
     if above := [number for number, row in enumerate(rows[:first], 1) if any(row)]:
         raise InputError(
-            f"row {above[-1]} does not name each of the {width} columns below it. Name them, or set header_row "
-            '(0 for no header); if the commas are decimal commas, set separator = ";"'
+            f"row {above[-1]} does not name each of the {width} columns below it. Name them, or set "
+            'header_row (0 for none); if the commas are decimal commas, set separator = ";"'
         )
     whole_pairs = width == 2 and all("".join(row).lstrip("-").isdigit() for row in filled)
     if whole_pairs and separator == "," and not settings.separator:

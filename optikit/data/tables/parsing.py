@@ -1,4 +1,4 @@
-"""A CSV, TSV or Parquet file as a `Table`. pandas parses; this module keeps count of rows and of what goes."""
+"""A CSV, TSV or Parquet file as a `Table`. pandas parses; this module keeps count of the rows."""
 
 import csv
 import re
@@ -39,8 +39,8 @@ def read_table(
             raise InputError(error.strerror or str(error)) from None
         except UnicodeError:
             raise InputError(
-                f"not {settings.encoding.removesuffix('-sig')} text; save it as CSV in UTF-8, or set encoding "
-                '(such as "cp1252", or "utf-16" for Excel\'s Unicode text)'
+                f"not {settings.encoding.removesuffix('-sig')} text; save it as CSV in UTF-8, or set "
+                'encoding (such as "cp1252", or "utf-16" for Excel\'s Unicode text)'
             ) from None
         except (csv.Error, pd.errors.ParserError) as error:
             raise InputError(_parser_problem(str(error))) from None

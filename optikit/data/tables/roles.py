@@ -138,7 +138,7 @@ def _why_useless(column: Column, numeric: bool, settings: DataSettings) -> str |
 
 
 def is_counter(name: str, values: NDArray[np.float64], *, loosely: bool) -> bool:
-    """Whether the values rise as an index or a clock does, which may start again with each file or recording."""
+    """Whether the values rise like an index or a clock, which may start again with each recording."""
     with np.errstate(invalid="ignore", over="ignore"):
         steps = np.diff(values)
     if not len(steps):

@@ -109,7 +109,7 @@ class Table:
         return ""
 
     def names(self, column: Column) -> NDArray[np.object_]:
-        """A column of classes, clients or edges. Two spellings of one name would silently make two of them."""
+        """A column of classes, clients or edges, where two spellings of a name would silently make two."""
         spellings: dict[str, str] = {}
         for name in pd.unique(column.texts):
             key = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
