@@ -12,7 +12,6 @@ from optikit.federated.models.factory import blaming, find_factory
 from optikit.federated.models.isolation import isolated
 from optikit.federated.models.layers import ModelCost, initial_weights
 from optikit.federated.models.networks import build_network
-from optikit.federated.models.unrolled import unroll_recurrent_layers
 from optikit.federated.settings import ModelSettings
 
 _TRIAL_SAMPLES = 3
@@ -35,8 +34,7 @@ def measured_cost(model: ModelSettings, input_shape: tuple[int, ...], outputs: i
     """Counts the multiply-adds of matrix products and convolutions, as `built_in_cost` does."""
     with isolated(seed=0):
         module = build_module(model, input_shape, outputs, seed=0)
-        unroll_recurrent_layers(module)  # fused layers hide their products
-        with _MultiplyAdds() as counter, nn.attention.sdpa_kernel(nn.attention.SDPBackend.MATH):
+        with _MultiplyAdds(module) as counter, nn.attention.sdpa_kernel(nn.attention.SDPBackend.MATH):
             module(torch.zeros(_TRIAL_SAMPLES, *input_shape))
     parameters = sum(parameter.numel() for parameter in module.parameters())
     # A model of element-wise operations alone still touches each of its parameters.
@@ -66,9 +64,27 @@ def _from_factory(model: ModelSettings, input_shape: tuple[int, ...], outputs: i
 
 
 class _MultiplyAdds(TorchDispatchMode):
-    """torch's own FLOP counter takes seconds to import."""
+    """torch's own FLOP counter takes seconds to import, and misses the products inside a fused LSTM."""
 
-    total = 0
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.total = self._before_recurrence = 0
+        for layer in module.modules():
+            if isinstance(layer, nn.RNNBase):
+                layer.register_forward_pre_hook(self._enter_recurrence)
+                layer.register_forward_hook(self._leave_recurrence)
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or torch imports its compiler, which takes seconds too
+
+    def _enter_recurrence(self, *_: Any) -> None:
+        self._before_recurrence = self.total
+
+    def _leave_recurrence(self, layer: nn.Module, _: Any, result: Any) -> None:
+        positions = result[0].data.shape[:-1].numel()  # a packed sequence has `data` as well
+        weights = sum(weight.numel() for weight in layer.parameters() if weight.dim() == 2)
+        self.total = self._before_recurrence + positions * weights
 
     def __torch_dispatch__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None

@@ -5,14 +5,17 @@ of a chunk. Here a mask is a hash of the step's key and each element's position.
 """
 
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from optikit._seeds import generator
 from optikit.federated.trainers.batches import Batches
 
+_Integers = TypeVar("_Integers", Tensor, NDArray[np.int64])
 _LOW_31_BITS = 2**31 - 1  # two such numbers multiply without overflowing an int64
 
 
@@ -22,14 +25,14 @@ class KeyedDropout:
     def __init__(self, module: nn.Module, seed: int) -> None:
         self._salt = int(generator(seed, "dropout").integers(_LOW_31_BITS))
         self._key, self._calls = torch.tensor(0), 0
-        for layer in module.modules():
-            if type(layer) is nn.Dropout and 0 < layer.p < 1:
-                layer.forward = partial(self._forward, layer)  # type: ignore[method-assign]
+        self._layers = [layer for layer in module.modules() if type(layer) is nn.Dropout and 0 < layer.p < 1]
+        for layer in self._layers:
+            layer.forward = partial(self._forward, layer)  # type: ignore[method-assign]
 
-    def keys(self, batches: Batches) -> Tensor:
+    def keys(self, batches: Batches) -> NDArray[np.int64]:
         """A key for each client and step of a round."""
-        steps = torch.from_numpy(batches.steps_before[:, None] + np.arange(batches.rows.shape[1]))
-        return _mix(_mix(torch.from_numpy(batches.clients)[:, None] ^ self._salt) ^ steps)
+        steps = batches.steps_before[:, None] + np.arange(batches.rows.shape[1])
+        return _mix(_mix(batches.clients[:, None] ^ self._salt) ^ steps) if self._layers else steps
 
     def begin_step(self, key: Tensor) -> None:
         self._key, self._calls = key, 0
@@ -43,7 +46,7 @@ class KeyedDropout:
         return input * (kept / (1 - layer.p))
 
 
-def _mix(numbers: Tensor) -> Tensor:
+def _mix(numbers: _Integers) -> _Integers:
     """Scramble 31-bit numbers, one to one."""
     for odd_factor in (0x2C1B3C6D, 0x297A2D39):
         numbers = (numbers * odd_factor) & _LOW_31_BITS

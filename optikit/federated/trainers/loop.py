@@ -13,7 +13,7 @@ from optikit.federated.trainers.torch_base import TorchTrainer
 class LoopTrainer(TorchTrainer):
     def train(self, models: Floats, routes: Routes, batches: Batches) -> Floats:
         starts, rows = self.tensor(models), self.tensor(batches.rows).long()
-        keys = self.dropout.keys(batches).to(self.device)
+        keys = self.tensor(self.dropout.keys(batches))
         results = starts.new_zeros(routes.results, starts.shape[1])
         for client, size in enumerate(batches.sizes.tolist()):
             self.load_weights(starts[routes.source[client]])

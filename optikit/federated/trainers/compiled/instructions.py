@@ -11,6 +11,7 @@ from functools import partial
 from itertools import count
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -156,5 +157,19 @@ def _copy_vector(_: Any, target: Any, place: Any, source: Any, start: Any) -> An
     return types.void(target, types.int64, source, types.int64), generate
 
 
+def _prefetch(_: Any, source: Any, start: Any) -> Any:
+    """`prefetch(source, start)` asks for a cache line without waiting for it. Any address is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = builder.gep(_data(context, builder, source, values[0]), [values[1]])
+        read, second_level, data = map(cgutils.int32_t, (0, 2, 1))
+        arguments = [builder.bitcast(address, cgutils.voidptr_t), read, second_level, data]
+        shape = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+        builder.call(cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0"), arguments)
+
+    return types.void(source, types.int64), generate
+
+
 execute = intrinsic(_execute)
 copy_vector = intrinsic(_copy_vector)
+prefetch = intrinsic(_prefetch)

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from optikit._jit import compiled
 from optikit.federated.trainers.base import Floats
-from optikit.federated.trainers.compiled.instructions import copy_vector, execute
-from optikit.federated.trainers.compiled.vectors import LANES
+from optikit.federated.trainers.compiled.instructions import copy_vector, execute, prefetch
+from optikit.federated.trainers.compiled.vectors import CACHE_LINE, LANES
 
 Integers = NDArray[np.int64]
 
@@ -24,8 +24,9 @@ LAYOUT = np.dtype([(name, np.int64) for name in FIELDS])
 # Smaller probabilities change no weight, and their products would be denormal, which is very slow.
 _LEAST_LOGIT = np.float32(-40)
 
-_inner = compiled(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
-_entry = compiled(error_model="numpy", no_cfunc_wrapper=True)
+# Nothing here allocates, so numba's atomic reference counting is left out.
+_entry = compiled(error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
+_inner = compiled(error_model="numpy", _nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True)
 
 
 @_inner
@@ -76,6 +77,33 @@ def _loss_gradient(
     gradient[int(targets[sample])] -= share
 
 
+@_inner
+def _add_gradients(
+    memory: Floats,
+    program: Integers,
+    layout: np.void,
+    inputs: Floats,
+    targets: Floats,
+    batch: NDArray[np.int32],
+    upcoming: NDArray[np.int32],
+) -> None:
+    """A batch goes through in passes of a few rows, which stay in the first-level cache."""
+    size, length = len(batch), layout["steps"] * layout["values"]
+    for start in range(0, size, layout["rows"]):
+        for row in range(layout["rows"]):
+            _load_sample(memory, layout, row, inputs, batch[start + row if start + row < size else start])
+        _run(memory, program, layout["forward"], layout["backward"])
+        for row in range(layout["rows"]):
+            if start + row < size:
+                for offset in range(0, length + CACHE_LINE, CACHE_LINE):
+                    prefetch(inputs, upcoming[start + row] * length + offset)
+                _loss_gradient(memory, layout, row, targets, batch[start + row], size)
+            else:  # a stand-in, which must leave no trace
+                for column in range(layout["output_count"]):
+                    memory[layout["output_gradient"] + row * layout["output_stride"] + column] = 0
+        _run(memory, program, layout["backward"], layout["update"])
+
+
 @_entry
 def train(
     memory: Floats,
@@ -84,7 +112,7 @@ def train(
     step_scalars: Floats,
     inputs: Floats,
     targets: Floats,
-    samples: NDArray[np.int32],
+    rows: NDArray[np.int32],
     sizes: Integers,
     models: Floats,
     source: Integers,
@@ -95,34 +123,19 @@ def train(
     end: int,
 ) -> None:
     """Steps `first` to `end` of a round, counted through one client after another."""
-    layout, steps, parameters = layouts[0], samples.shape[1], models.shape[1]
+    layout, steps, parameters = layouts[0], rows.shape[1], models.shape[1]
     for position in range(first, end):
         client, step = position // steps, position % steps
         if step == 0:
             for offset in range(0, parameters, LANES):
-                copy_vector(memory, offset, models, source[client] * parameters + offset)
+                copy_vector(memory, offset, models[source[client]], offset)
             _run(memory, program, layout["restart"], layout["end"])
 
-        # A batch goes through in passes of a few rows, which stay in the first-level cache.
-        size = sizes[client]
-        for start in range(0, size, layout["rows"]):
-            for row in range(layout["rows"]):
-                sample = samples[client, step, start + row if start + row < size else start]
-                _load_sample(memory, layout, row, inputs, np.int64(sample))
-            _run(memory, program, layout["forward"], layout["backward"])
-            for row in range(layout["rows"]):
-                if start + row < size:
-                    sample = samples[client, step, start + row]
-                    _loss_gradient(memory, layout, row, targets, np.int64(sample), size)
-                else:  # a stand-in, which must leave no trace
-                    for column in range(layout["output_count"]):
-                        memory[layout["output_gradient"] + row * layout["output_stride"] + column] = 0
-            _run(memory, program, layout["backward"], layout["update"])
-
+        following = position + (position + 1 < end)
+        batch, upcoming = rows[client, step, : sizes[client]], rows[following // steps, following % steps]
+        _add_gradients(memory, program, layout, inputs, targets, batch, upcoming)
         for offset in range(0, step_scalars.shape[1], LANES):
-            copy_vector(
-                memory, layout["step_scalars"] + offset, step_scalars, step * step_scalars.shape[1] + offset
-            )
+            copy_vector(memory, layout["step_scalars"] + offset, step_scalars[step], offset)
         _run(memory, program, layout["update"], layout["restart"])
 
         if step == steps - 1:

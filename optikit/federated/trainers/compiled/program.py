@@ -14,9 +14,7 @@ from optikit.federated.trainers.compiled.instructions import (
     PRODUCT,
     TRANSPOSE,
 )
-from optikit.federated.trainers.compiled.vectors import LANES
-
-_CACHE_LINE = 16  # floats
+from optikit.federated.trainers.compiled.vectors import CACHE_LINE, LANES
 
 
 def vectors_for(floats: int) -> int:
@@ -73,8 +71,8 @@ class Memory:
         return Matrix(vector.place, rows, columns, stride=0, step=0)
 
     def allocate(self) -> Floats:
-        spare = np.zeros(self.size + _CACHE_LINE, dtype=np.float32)
-        floats = spare[-(spare.ctypes.data // spare.itemsize) % _CACHE_LINE :][: self.size]
+        spare = np.zeros(self.size + CACHE_LINE, dtype=np.float32)
+        floats = spare[-(spare.ctypes.data // spare.itemsize) % CACHE_LINE :][: self.size]
         for vector, value in self._constants:
             vector.view(floats)[:] = value
         return floats

@@ -24,6 +24,7 @@ def _registers() -> tuple[int, int]:
 
 
 LANES, REGISTERS = _registers()
+CACHE_LINE = 16  # floats
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
 
