@@ -39,6 +39,8 @@ def build_dataset(examples: Examples, settings: DataSettings, reading: Reading) 
     if settings.task == "classification":
         classes, strata = number_classes(examples.targets.tolist(), examples.place)
         advice = 'check its spelling or, to predict a number, set task = "regression"'
+        if examples.kind == "images":
+            advice = "check the file's name and folder, or set label_from"
         check_class_sizes(classes, strata, examples.place, examples.noun, advice)
     splits = _split(examples, strata, settings)
     rows = [np.flatnonzero(splits == split) for split in range(len(SPLITS))]
@@ -69,7 +71,7 @@ def build_dataset(examples: Examples, settings: DataSettings, reading: Reading) 
 
 
 def _split(examples: Examples, strata: Rows, settings: DataSettings) -> Rows:
-    if examples.given_splits is not None:
+    if examples.given_splits is not None and examples.given_splits.any():
         return complete_splits(examples.given_splits, strata, settings)
     if settings.client and examples.owners:
         # Splitting within each client leaves every client something to train on.

@@ -21,7 +21,7 @@ PLAIN_TEXT = {".txt", ".dat"}
 ARRAYS = {".mat", ".npy", ".npz"}
 IMAGES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"}
 
-_SPLIT_FOLDERS = {"train": TRAIN, "training": TRAIN, "test": TEST, "testing": TEST} | dict.fromkeys(
+_SPLIT_NAMES = {"train": TRAIN, "training": TRAIN, "test": TEST, "testing": TEST} | dict.fromkeys(
     ("val", "valid", "validation"), VALIDATION
 )
 _NUMBERED = re.compile(r"(.+)_[0-9]+")
@@ -34,20 +34,15 @@ class DataFile:
     path: Path
     within: Path  # the path below the folder that the user named
     label: str = ""
+    split: int | None = None  # where the data came already split
 
     @property
     def suffix(self) -> str:
         return self.path.suffix.lower()
 
     @property
-    def split(self) -> int | None:
-        """The split that a folder such as `train` puts the file in."""
-        folders = [folder.casefold() for folder in self.within.parent.parts]
-        return next((_SPLIT_FOLDERS[folder] for folder in folders if folder in _SPLIT_FOLDERS), None)
-
-    @property
     def class_folder(self) -> str:
-        folders = [folder for folder in self.within.parent.parts if folder.casefold() not in _SPLIT_FOLDERS]
+        folders = [folder for folder in self.within.parent.parts if folder.casefold() not in _SPLIT_NAMES]
         return folders[-1] if folders else ""
 
     def matches(self, pattern: str) -> bool:
@@ -73,7 +68,21 @@ def find_files(path: Path, settings: DataSettings, reading: Reading) -> list[Dat
     if odd := [file for file in files if not file.path.is_file()]:
         raise InputError(f"{odd[0].path}: not an ordinary file; save the data to one first")
     reading.files = len(files)
-    return files
+    return _with_given_splits(files, reading)
+
+
+def _with_given_splits(files: list[DataFile], reading: Reading) -> list[DataFile]:
+    """Keep the split of data that is all in folders or files called `train`, `validation` and `test`."""
+
+    def named_split(file: DataFile) -> int | None:
+        names = map(str.casefold, [*file.within.parent.parts, file.within.stem])
+        return next((_SPLIT_NAMES[name] for name in names if name in _SPLIT_NAMES), None)
+
+    splits = list(map(named_split, files))
+    if None in splits or TRAIN not in splits or len(set(splits)) == 1:
+        return files
+    reading.notes.append("The data came split, and stays so; a split that it lacks is taken out of train.")
+    return [replace(file, split=split) for file, split in zip(files, splits, strict=True)]
 
 
 def _in_folder(folder: Path, settings: DataSettings, reading: Reading) -> list[DataFile]:
@@ -126,18 +135,19 @@ def label_files(files: list[DataFile], settings: DataSettings, reading: Reading)
         raise InputError('task = "regression" needs label, the column to predict')
     if settings.labels:
         return _label_by_mapping(files, settings.labels, reading)
-    source = settings.label_from or likely_label_source(files)
+    source = settings.label_from or _likely_label_source(files)
     what = {"file": "name", "prefix": "name up to its last underscore", "folder": "folder"}[source]
     reading.notes.append(f'The class is each file\'s {what} (label_from = "{source}").')
     return [replace(file, label=tidy(_label(file, source))) for file in files]
 
 
-def likely_label_source(files: list[DataFile]) -> str:
+def _likely_label_source(files: list[DataFile]) -> str:
     if len({file.class_folder for file in files} - {""}) > 1:
         return "folder"
     prefixes = [match[1] for file in files if (match := _NUMBERED.fullmatch(file.within.stem))]
-    # `normal, fault_1, fault_2` are three classes; `normal_1, normal_2, fault_1` are two.
-    return "prefix" if len(prefixes) >= 0.9 * len(files) and len(set(prefixes)) > 1 else "file"
+    # `normal, fault_1, fault_2` are three classes, `normal_1, normal_2, fault_1` two, and one image is none.
+    telling = len(prefixes) >= 0.9 * len(files) and len(set(prefixes)) > 1
+    return "prefix" if telling or files[0].suffix in IMAGES else "file"
 
 
 def _label(file: DataFile, source: str) -> str:

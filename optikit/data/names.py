@@ -20,6 +20,11 @@ def folded(name: str) -> str:
     return re.sub(r"[\s_.\-]+", "", plain) or plain
 
 
+def spelling_key(name: str) -> str:
+    """The same for `Worn`, `worn` and `worn.`, but not for `pump 1.1` and `pump 11`."""
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+
+
 def in_order(names: Iterable[str]) -> tuple[str, ...]:
     """The distinct names, with `pump 2` before `pump 10`."""
     return tuple(sorted(set(names), key=natural_key))

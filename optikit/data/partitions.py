@@ -60,7 +60,7 @@ def _apportion(total: int, weights: NDArray[np.float64], least: int) -> Rows:
     """Whole numbers, each `least` or more, that add up to `total` and follow `weights` closely."""
     wanted = np.maximum(total * weights / weights.sum() - least, 1e-12)
     ends = np.rint(np.cumsum(wanted) / wanted.sum() * (total - least * len(weights)))
-    return np.diff(ends, prepend=0).astype(np.int64) + least
+    return np.asarray(np.diff(ends, prepend=0) + least, np.int64)
 
 
 def _cut(rows: Rows, weights: NDArray[np.float64], rng: np.random.Generator, least: int = 1) -> list[Rows]:

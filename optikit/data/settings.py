@@ -95,7 +95,7 @@ class DataSettings(TextSettings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        for rivals in (("label", "label_from", "labels"), ("group", "client"), ("simulation", "path")):
+        for rivals in _RIVALS:
             if len(given := [key for key in rivals if getattr(self, key)]) > 1:
                 raise InputError(f"give {given[0]} or {given[1]}, not both")
         for key, needed in _NEEDS.items():
@@ -113,6 +113,12 @@ class DataSettings(TextSettings):
         return self.client or self.group
 
 
+_RIVALS = (
+    ("label", "label_from", "labels"),
+    ("group", "client"),
+    ("simulation", "path", "url"),
+    ("window", "categorical"),
+)
 _NEEDS = {"url": "sha256", "rates": "rate"} | dict.fromkeys(
     ("simulation", "recording", "steps", "stride", "held_out_stride", "join_rows", "rate"), "window"
 )

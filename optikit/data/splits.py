@@ -1,5 +1,7 @@
 """Which samples train, which validate and which test. No training seed has a say in it."""
 
+from collections.abc import Collection
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,12 +12,17 @@ SPLITS = ("train", "validation", "test")
 TRAIN, VALIDATION, TEST = range(3)
 
 
-def split_bounds(length: int, settings: DataSettings, unit: int = 1) -> tuple[int, int, int, int]:
-    """Where the splits begin and end in `length >= 3 * unit` items. Held-out splits hold whole units."""
-    units = length // unit
-    test = min(max(round(settings.test * length / unit), 1), units - 2)
-    validation = min(max(round(settings.validation * length / unit), 1), units - test - 1)
-    return 0, length - (validation + test) * unit, length - test * unit, length
+def split_in_time(
+    length: int, settings: DataSettings, *, held_out: Collection[int] = (VALIDATION, TEST), unit: int = 1
+) -> dict[int, slice]:
+    """The span of each split in `length >= 3 * unit` items. Held-out splits are whole units, at the end."""
+    spans, end = {}, length
+    for split, share, spare in ((TEST, settings.test, 2), (VALIDATION, settings.validation, 1)):
+        if split in held_out:
+            units = min(max(round(share * length / unit), 1), end // unit - spare)
+            spans[split] = slice(end - units * unit, end)
+            end -= units * unit
+    return spans | {TRAIN: slice(0, end)}
 
 
 def assign_splits(strata: NDArray[np.int64], settings: DataSettings) -> NDArray[np.int64]:
@@ -26,9 +33,8 @@ def assign_splits(strata: NDArray[np.int64], settings: DataSettings) -> NDArray[
             continue
         if settings.split != "time":
             members = generator(0, "split", stratum).permutation(members)
-        _, validation, test, _ = split_bounds(len(members), settings)
-        splits[members[validation:test]] = VALIDATION
-        splits[members[test:]] = TEST
+        for split, span in split_in_time(len(members), settings).items():
+            splits[members[span]] = split
     return splits
 
 
@@ -36,8 +42,6 @@ def complete_splits(
     given: NDArray[np.int64], strata: NDArray[np.int64], settings: DataSettings
 ) -> NDArray[np.int64]:
     """Keep the splits that came with the data, and take any that it lacks out of its training split."""
-    if TRAIN not in given:
-        return assign_splits(strata, settings)
     splits = given.copy()
     training = np.flatnonzero(given == TRAIN)
     drawn = assign_splits(strata[training], settings)

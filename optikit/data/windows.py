@@ -17,7 +17,7 @@ from optikit.data.reading import Reading
 from optikit.data.samples import Samples
 from optikit.data.scaling import Scaling
 from optikit.data.settings import DataSettings
-from optikit.data.splits import SPLITS, TRAIN, assign_splits, split_bounds
+from optikit.data.splits import SPLITS, TEST, TRAIN, VALIDATION, complete_splits, split_in_time
 from optikit.errors import InputError
 
 
@@ -30,6 +30,7 @@ class Recording:
     label: str = ""
     owner: str | None = None
     targets: NDArray[np.float64] | None = None  # (samples, 1), for regression
+    split: int | None = None  # where a folder such as `test` has already chosen
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class _Stretch:
     stride: int
 
     def __len__(self) -> int:
-        return (self.span.stop - self.span.start - self.window) // self.stride + 1
+        return (len(self.values) - self.window) // self.stride + 1
 
     @property
     def values(self) -> NDArray[np.float64]:
@@ -112,9 +113,13 @@ def window_recordings(
 def _long_enough(
     recordings: Sequence[Recording], window: int, settings: DataSettings, reading: Reading
 ) -> list[Recording]:
-    needed = window if settings.split == "random" else len(SPLITS) * window
-    kept = [recording for recording in recordings if len(recording.values) >= needed]
-    if short := [recording for recording in recordings if len(recording.values) < needed]:
+    uncut = settings.split == "random" or len({recording.split for recording in recordings}) == len(SPLITS)
+
+    def fits(recording: Recording) -> bool:
+        return len(recording.values) >= (window if uncut or recording.split else len(SPLITS) * window)
+
+    kept = list(filter(fits, recordings))
+    if short := [recording for recording in recordings if not fits(recording)]:
         problem = f"{short[0].place}: the recording has {counted(len(short[0].values), 'sample')}, "
         if len(short[0].values) < window:
             problem += f"shorter than a window of {window:,}"
@@ -149,18 +154,18 @@ def _split(
 ) -> list[list[_Stretch]]:
     held_out_stride = settings.held_out_stride or window
     strides = (settings.stride or window, held_out_stride, held_out_stride)
-    whole_in = assign_splits(class_of, settings) if settings.split == "random" else None
+    given = np.array([recording.split or TRAIN for recording in recordings])
+    whole_in = complete_splits(given, class_of, settings) if settings.split == "random" else given
+    lacking = set() if settings.split == "random" else {VALIDATION, TEST} - set(given.tolist())
     splits: list[list[_Stretch]] = [[] for _ in SPLITS]
     for number, recording in enumerate(recordings):
-        if whole_in is None:
-            bounds = split_bounds(len(recording.values), settings, window)
-            spans = {split: slice(bounds[split], bounds[split + 1]) for split in range(len(SPLITS))}
-        else:
-            spans = {int(whole_in[number]): slice(0, len(recording.values))}
+        spans = {int(whole_in[number]): slice(None)}
+        if lacking and TRAIN in spans:
+            spans = split_in_time(len(recording.values), settings, held_out=lacking, unit=window)
         for split, span in spans.items():
             splits[split].append(_Stretch(number, recording, span, window, strides[split]))
     if not all(splits):
-        raise InputError(f'{recordings[0].place}: split = "random" needs at least 3 recordings')
+        raise InputError(f"{recordings[0].place}: too few recordings to put whole ones in every split")
     return splits
 
 

@@ -66,11 +66,12 @@ def _read_matlab(path: Path) -> Arrays:
     return {name: value for name, value in variables.items() if isinstance(value, np.ndarray)}
 
 
-def pick(arrays: Arrays, pattern: str) -> NDArray[Any]:
-    """The one array whose name is or matches `pattern`."""
+def pick(arrays: Arrays, pattern: str, *, prefer: str = "") -> NDArray[Any]:
+    """The one array whose name is or matches `pattern` and, where several do, holds `prefer`."""
     if pattern in arrays:
         return arrays[pattern]
     names = [name for name in arrays if fnmatchcase(name.casefold(), pattern.casefold())]
+    names = [name for name in names if prefer in name] or names
     if len(names) != 1:
         found = (
             f"several arrays match it: {quoted(names)}" if names else f"the file holds {quoted(arrays, 10)}"

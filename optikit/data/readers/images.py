@@ -41,16 +41,13 @@ def read(files: list[DataFile], settings: DataSettings, reading: Reading) -> Dat
         pictures.sort(key=lambda picture: (natural_key(picture.file.label), picture.digest))
     shape = max(picture.pixels.shape for picture in pictures)
     pixels = np.stack([np.broadcast_to(picture.pixels, shape) for picture in pictures])
-    splits = [picture.file.split for picture in pictures]
-    if any(splits):
-        reading.notes.append("The train, validation or test folders are kept as splits.")
     examples = Examples(
         "images",
         "image",
         lambda index: str(pictures[index].file.path),
         scaled_arrays(pixels, settings.compression),
         np.array([picture.file.label for picture in pictures], dtype=object),
-        given_splits=np.array([split or TRAIN for split in splits]) if any(splits) else None,
+        given_splits=np.array([picture.file.split or TRAIN for picture in pictures]),
     )
     dataset = build_dataset(examples, settings, reading)
     dataset.preprocessing.update(image_size=settings.image_size, colour=shape[0] == 3, resampling="bilinear")

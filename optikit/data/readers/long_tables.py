@@ -10,8 +10,8 @@ from optikit.data.files import DataFile
 from optikit.data.reading import Reading
 from optikit.data.settings import DataSettings
 from optikit.data.splits import rows_by_value
-from optikit.data.tables.roles import Roles, assign_roles, good_rows, read_tables
-from optikit.data.tables.table import Table
+from optikit.data.tables.roles import assign_roles, good_rows, read_tables
+from optikit.data.tables.table import Column, Table
 from optikit.data.windows import Recording
 from optikit.errors import InputError
 
@@ -31,7 +31,7 @@ def from_tables(
     labels = table.names(roles.label) if roles.label and not regression else None
     owners = table.names(roles.owner) if roles.owner else None
     found = []
-    for rows in _runs(table, roles, labels, good):
+    for rows in recording_rows(table, [*roles.recording, *filter(None, [roles.owner])], labels, good):
         first, file = int(rows[0]), files[table.file_of[rows[0]]]
         values = np.stack([column.numbers[rows] for column in roles.numeric], axis=1)
         targets = roles.label.numbers[rows, None] if roles.label and regression else None
@@ -44,12 +44,12 @@ def from_tables(
     return found, ["signal"] if settings.join_rows else [column.name for column in roles.numeric]
 
 
-def _runs(
-    table: Table, roles: Roles, labels: NDArray[np.object_] | None, good: NDArray[np.bool_]
+def recording_rows(
+    table: Table, keys: list[Column], labels: NDArray[np.object_] | None, good: NDArray[np.bool_]
 ) -> Iterator[NDArray[np.int64]]:
     """The rows of each recording. Those of different recordings may alternate, as a logger writes them."""
     key = table.file_of
-    for column in [*roles.recording, *filter(None, [roles.owner])]:
+    for column in keys:
         codes, distinct = pd.factorize(column.texts)
         key = pd.factorize(key * len(distinct) + codes)[0]
     # A change of class or a dropped row ends a recording, since a window across either would be false.

@@ -12,9 +12,10 @@ from optikit.data.dataset import Dataset
 from optikit.data.examples import Encode, Examples, Rows, build_dataset, scaled_arrays
 from optikit.data.files import DataFile, label_files
 from optikit.data.limits import check_values
-from optikit.data.names import counted, in_order, quoted
+from optikit.data.names import counted, in_order, quoted, spelling_key
 from optikit.data.reading import Reading
 from optikit.data.settings import DataSettings
+from optikit.data.splits import TRAIN
 from optikit.data.tables.roles import Roles, assign_roles, good_rows, read_tables
 from optikit.data.tables.table import Column, Table
 from optikit.errors import InputError
@@ -47,26 +48,21 @@ def read(files: list[DataFile], settings: DataSettings, reading: Reading) -> Dat
         ),
         targets[kept],
         table.names(roles.owner)[kept].tolist() if roles.owner else None,
-        _given_splits(files, table.file_of[kept]),
+        np.array([file.split or TRAIN for file in files])[table.file_of[kept]],
     )
     return build_dataset(examples, settings, reading)
 
 
-def _given_splits(files: list[DataFile], file_of: Rows) -> Rows | None:
-    splits = [file.split for file in files]
-    return None if None in splits else np.array(splits)[file_of]
-
-
 def _row_hashes(columns: Sequence[NDArray[Any]]) -> NDArray[np.uint64]:
     frame = pd.DataFrame({at: pd.Series(cells, dtype=cells.dtype) for at, cells in enumerate(columns)})
-    return pd.util.hash_pandas_object(frame, index=False).to_numpy(np.uint64)
+    return np.asarray(pd.util.hash_pandas_object(frame, index=False), np.uint64)
 
 
 def _distinct_rows(
     table: Table, targets: NDArray[Any], rows: Rows, settings: DataSettings, reading: Reading
 ) -> Rows:
     """A row that is repeated whole could otherwise be both trained and tested on."""
-    cells = [column.numbers if column.written is None else column.texts for column in table.columns]
+    cells = [column.cells for column in table.columns]
     repeats = pd.Series(_row_hashes([targets.ravel(), *cells])[rows]).duplicated().to_numpy()
     if not repeats.any():
         return rows
@@ -79,9 +75,9 @@ def _distinct_rows(
 
 
 def _categories(column: Column) -> NDArray[np.object_]:
-    """Each cell's category, whatever its letter case."""
+    """Each cell's category, however it is spelt."""
     codes, distinct = pd.factorize(column.texts)
-    return np.array([text.casefold() for text in distinct], dtype=object)[codes]
+    return np.array([spelling_key(text) for text in distinct], dtype=object)[codes]
 
 
 def _in_content_order(rows: Rows, roles: Roles, targets: NDArray[Any]) -> Rows:
@@ -96,7 +92,7 @@ def _note_giveaways(roles: Roles, targets: NDArray[Any], rows: Rows, reading: Re
     """Point out a column that merely restates the label, as `Attack_label` does `Attack_type`."""
     labels, classes = pd.factorize(targets[rows])
     for column in [*roles.numeric, *roles.categorical]:
-        codes, values = pd.factorize((column.numbers if column in roles.numeric else column.texts)[rows])
+        codes, values = pd.factorize(column.cells[rows])
         if 1 < len(values) <= min(100, len(rows) // 10):
             pairs = len(pd.unique(codes * len(classes) + labels))
             if pairs == max(len(values), len(classes)):

@@ -40,6 +40,7 @@ def read(files: list[DataFile], settings: DataSettings, reading: Reading) -> Dat
         _resampled(recording, settings.rate / rates[file]) if settings.rate and file in rates else recording
         for file, recording in found
     ]
+    recordings = [replace(each, split=file.split) for each, (file, _) in zip(recordings, found, strict=True)]
     return window_recordings(recordings, channels, settings, reading)
 
 
@@ -53,7 +54,7 @@ def _from_arrays(files: list[DataFile], settings: DataSettings, reading: Reading
     for file in files:
         arrays = read_arrays(file.path)
         with located(file.path):
-            values = _signal(arrays, settings)
+            values = signal_of(arrays, file.within.stem, settings)
         recordings.append(Recording(str(file.path), values, file.label))
         if values.shape[1] != (expected := recordings[0].values.shape[1]):
             raise InputError(
@@ -72,13 +73,15 @@ def signal_names(arrays: Arrays) -> list[str]:
     return [name for name, array in arrays.items() if array.dtype.kind in "biuf" and array.size > 1]
 
 
-def _signal(arrays: Arrays, settings: DataSettings) -> NDArray[np.float64]:
+def signal_of(arrays: Arrays, stem: str, settings: DataSettings) -> NDArray[np.float64]:
     names = settings.columns or signal_names(arrays)
     if not settings.columns and len(names) != 1:
         raise InputError(
             f'holds {quoted(arrays, 10) or "nothing"}; name the signal, as in columns = ["*_DE_time"]'
         )
-    parts = [_as_channels(finite_numbers(pick(arrays, name), name), name, settings) for name in names]
+    parts = [
+        _as_channels(finite_numbers(pick(arrays, name, prefer=stem), name), name, settings) for name in names
+    ]
     if len({len(part) for part in parts}) > 1:
         raise InputError(f"{quoted(names)} differ in length: {', '.join(f'{len(part):,}' for part in parts)}")
     return np.concatenate(parts, axis=1, dtype=np.float64)

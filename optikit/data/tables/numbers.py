@@ -47,7 +47,11 @@ def read_numbers(texts: Sequence[str], *, stated: str | None, usual: str) -> lis
     """
     proven = {stated} if stated else proven_marks(texts)
     mark = next(iter(proven)) if len(proven) == 1 else usual
-    return [_read(_plain(text), mark, sure=len(proven) == 1) for text in texts]
+    # Only a number such as 1.234,5 shows that the 1.234 beside it has a thousands mark.
+    sure = bool(stated) or any(
+        "." in text and "," in text and _NUMBER[mark].fullmatch(text) for text in texts
+    )
+    return [_read(_plain(text), mark, sure=sure) for text in texts]
 
 
 def _read(text: str, mark: str, *, sure: bool) -> float:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from optikit.data.limits import check_values
+from optikit.data.limits import MAX_VALUES, check_values
 from optikit.data.names import counted, folded, tidy
 from optikit.data.reading import Reading
 from optikit.data.settings import TextSettings
@@ -68,15 +68,18 @@ def _read_text(
         reading.dropped.append(f"{path.name}: {counted(layout.titles, 'row')} above the header")
     if not layout.header_row:
         reading.notes.append(f"{path.name} has no header, so its columns are called 1, 2 and so on.")
+    _check_size(path, len(layout.names))
+    # pandas cannot take the separator for a decimal mark, and would take a point for one instead.
+    clash = layout.separator == layout.decimal
     with path.open(encoding=settings.encoding) as file:
         frame = pd.read_csv(
             file,
             sep=r"\s+" if layout.separator == " " else layout.separator,
-            decimal="." if layout.separator == layout.decimal else layout.decimal,
+            decimal="." if clash else layout.decimal,
             header=None,
             names=list(range(len(layout.names))),
             skiprows=layout.header_row,
-            dtype={at: "category" for at, name in enumerate(layout.names) if folded(name) in as_text},
+            dtype={at: object for at, name in enumerate(layout.names) if clash or folded(name) in as_text},
             keep_default_na=False,
             na_values=[""],
             skip_blank_lines=False,
@@ -87,6 +90,14 @@ def _read_text(
         _column(name, frame[at], settings.decimal, layout.decimal) for at, name in enumerate(layout.names)
     ]
     return columns, layout.header_row + 1
+
+
+def _check_size(path: Path, width: int) -> None:
+    """Short rows are padded, so a table can be far larger than its file."""
+    if path.stat().st_size * width > MAX_VALUES:
+        with path.open("rb") as file:
+            rows = sum(block.count(b"\n") for block in iter(lambda: file.read(1 << 20), b""))
+        check_values(rows * width, "use part of the file")
 
 
 def _parser_problem(message: str) -> str:
@@ -110,8 +121,9 @@ def _read_parquet(path: Path, settings: TextSettings) -> list[Column]:
     if frame.empty:
         raise InputError("the table has no rows of data")
     return [
-        _column("" if name == "__index_level_0__" else tidy(name), cells, settings.decimal, ".")
+        _column(tidy(name), cells, settings.decimal, ".")
         for name, cells in frame.items()
+        if not name.startswith("__index_level_")
     ]
 
 

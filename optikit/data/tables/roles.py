@@ -1,14 +1,13 @@
 """What each column of a table is for: the label, an owner, a number, a category, or nothing."""
 
-from dataclasses import dataclass
-from fnmatch import fnmatchcase
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from optikit.data.files import DataFile
-from optikit.data.names import folded, natural_key, quoted
+from optikit.data.names import counted, folded, natural_key, quoted
 from optikit.data.reading import Reading
 from optikit.data.settings import DataSettings
 from optikit.data.tables.numbers import looks_numeric
@@ -51,20 +50,10 @@ def read_tables(files: list[DataFile], settings: DataSettings, reading: Reading)
     tables = [read_table(file.path, settings, reading, as_text=names) for file in files]
     if settings.columns and len(tables) > 1:
         wanted = [*settings.columns, *names, *filter(None, [settings.label])]
-        tables = [Table(_select(t, wanted), t.paths, t.file_of, t.row_of) for t in tables]
+        tables = [replace(table, columns=table.select(wanted)) for table in tables]
     table = join(tables)
     reading.rows = len(table)
     return table
-
-
-def _select(table: Table, patterns: list[str] | tuple[str, ...]) -> list[Column]:
-    chosen: list[Column] = []
-    for pattern in patterns:
-        matching = [
-            c for c in table.columns if "*" in pattern and fnmatchcase(c.name.lower(), pattern.lower())
-        ]
-        chosen += matching or [table.column(pattern)]
-    return list(dict.fromkeys(chosen))
 
 
 def holds_numbers(column: Column) -> bool:
@@ -86,32 +75,27 @@ def assign_roles(table: Table, settings: DataSettings, reading: Reading) -> Role
     label = table.column(settings.label) if settings.label else None
     owner = table.column(settings.owner) if settings.owner else None
     recording = [table.column(name) for name in settings.recording]
-    uses = dict.fromkeys(_select(table, settings.ignore), "ignored") | dict.fromkeys(recording, "recording")
+    uses = dict.fromkeys(table.select(settings.ignore), "ignored") | dict.fromkeys(recording, "recording")
     uses |= {owner: "client" if settings.client else "group"} if owner else {}
     uses |= {label: "label"} if label else {}
-    listed, categorical = _select(table, settings.columns), set(_select(table, settings.categorical))
-    if label in listed and label and label.name in settings.columns:
-        raise InputError(f'columns: "{label.name}" is the label, so it cannot be an input too')
-    inputs = [column for column in listed or table.columns if column not in uses]
-    if not listed and not settings.join_rows:  # so that the order of a file's columns changes nothing
-        inputs.sort(key=lambda column: natural_key(folded(column.name)))
 
+    categorical = set(table.select(settings.categorical))
     numeric = {column for column in table.columns if column not in categorical and holds_numbers(column)}
-    for column in inputs:
-        chosen = bool(listed) or column in categorical
-        if not chosen and (why := _why_useless(column, column in numeric, settings)):
-            reading.dropped.append(f'column "{column.name}": {why}')
-            uses[column] = "dropped"
-        else:
-            uses[column] = "input"
+    inputs = [column for column in _candidates(table, label, settings) if column not in uses]
+    if not settings.columns:
+        useless = {c: _why_useless(c, c in numeric, settings) for c in inputs if c not in categorical}
+        uses |= {column: "dropped" for column, why in useless.items() if why}
+        inputs = [column for column in inputs if column not in uses]
+        for why in dict.fromkeys(filter(None, useless.values())):
+            names = [column.name for column in useless if useless[column] == why]
+            reading.dropped.append(f"{counted(len(names), 'column')} ({quoted(names)}): {why}")
+    uses |= dict.fromkeys(inputs, "input")
     for column in table.columns:
         reading.column(column.name, "number" if column in numeric else "text", uses.get(column, "ignored"))
 
-    inputs = [column for column in inputs if uses[column] == "input"]
     if not inputs:
-        raise InputError(
-            f"{table.paths[0]}: no column is left to learn from among {quoted(c.name for c in table.columns)}"
-        )
+        left_out = f"; left out: {reading.dropped[-1]}" if reading.dropped else ""
+        raise InputError(f"{table.paths[0]}: no column is left to learn from{left_out}")
     if settings.window:
         return Roles(inputs, [], label, owner, recording)
     return Roles(
@@ -119,25 +103,34 @@ def assign_roles(table: Table, settings: DataSettings, reading: Reading) -> Role
     )
 
 
+def _candidates(table: Table, label: Column | None, settings: DataSettings) -> list[Column]:
+    if label and any("*" not in name and table.column(name) is label for name in settings.columns):
+        raise InputError(f'columns: "{label.name}" is the label, so it cannot be an input too')
+    if settings.columns or settings.join_rows:
+        return table.select(settings.columns) or table.columns
+    # By name, so that the order of a file's columns changes nothing.
+    return sorted(table.columns, key=lambda column: natural_key(folded(column.name)))
+
+
 def _why_useless(column: Column, numeric: bool, settings: DataSettings) -> str | None:
     if column.empty.all():
-        return "it is empty"
+        return "empty"
     if not numeric:
         distinct = len(pd.unique(column.texts))
         if settings.window:
-            return "it is text, and a signal is numbers"
+            return "text, and a signal is numbers"
         if distinct > min(MAX_CATEGORIES, max(len(column.texts) // 2, 5)):
-            return f"text with {distinct:,} different values, like a name or a time; categorical keeps it"
-        return "it never changes" if distinct == 1 else None
+            return "text that seldom repeats, like a name or a time; categorical keeps it"
+        return "constant" if distinct == 1 else None
     values = column.numbers[~np.isnan(column.numbers)]
-    if is_counter(column.name, values, loosely=bool(settings.window) and not settings.join_rows):
-        return "it counts rows or time; columns keeps it"
+    if _is_counter(column.name, values, loosely=bool(settings.window) and not settings.join_rows):
+        return "an index or a clock; columns keeps it"
     if not settings.join_rows and len(values) == len(column.numbers) and values.min() == values.max():
-        return "it never changes"
+        return "constant"
     return None
 
 
-def is_counter(name: str, values: NDArray[np.float64], *, loosely: bool) -> bool:
+def _is_counter(name: str, values: NDArray[np.float64], *, loosely: bool) -> bool:
     """Whether the values rise like an index or a clock, which may start again with each recording."""
     with np.errstate(invalid="ignore", over="ignore"):
         steps = np.diff(values)

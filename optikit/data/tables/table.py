@@ -1,17 +1,19 @@
 """A table whose every cell knows its file and row."""
 
 import re
-import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from optikit.data.names import folded, quoted
+from optikit.data.names import folded, quoted, spelling_key
 from optikit.data.tables.numbers import explain
 from optikit.errors import InputError, unknown
 
@@ -27,14 +29,16 @@ class Column:
     @cached_property
     def texts(self) -> NDArray[np.object_]:
         """Each cell as a name, in which `3.0` is `3`."""
-        if self.written is None:
-            codes, values = pd.factorize(self.numbers, use_na_sentinel=False)
-            distinct = ["" if np.isnan(value) else repr(float(value)) for value in values]
-        else:
-            codes, values = pd.factorize(self.written)
-            distinct = list(values)
+        cells: NDArray[Any] = self.numbers if self.written is None else self.written
+        codes, values = pd.factorize(cells, use_na_sentinel=False)
+        distinct = ["" if cell != cell else str(cell) for cell in values.tolist()]
         names = [match[1] if (match := _WHOLE_WITH_POINT.fullmatch(text)) else text for text in distinct]
         return np.array(names, dtype=object)[codes]
+
+    @property
+    def cells(self) -> NDArray[Any]:
+        """The cells in whichever form is at hand, for telling equal ones."""
+        return self.numbers if self.written is None else self.texts
 
     @property
     def empty(self) -> NDArray[np.bool_]:
@@ -67,13 +71,23 @@ class Table:
         if len(alike) > 1:
             raise InputError(f'{self.paths[0]}: "{name}" could be any of {quoted(c.name for c in alike)}')
         if not alike:
-            problem = f"{unknown('column', name, list(self._by_name)[:200])}".rstrip()
+            names = list(self._by_name)
+            if get_close_matches(name.casefold(), [known.casefold() for known in names], n=1):
+                raise InputError(f"{self.paths[0]}: {unknown('column', name, names)}")
             raise InputError(
-                f"{self.paths[0]}: {problem} (if those are not its names, set header_row or separator)"
-                if "choose from" in problem
-                else f"{self.paths[0]}: {problem}"
+                f'{self.paths[0]}: no column "{name}" among {quoted(names, 10)} '
+                "(if the header was misread, set header_row or separator)"
             )
         return alike[0]
+
+    def select(self, patterns: Iterable[str]) -> list[Column]:
+        """The columns of those names, in which `*` stands for any text."""
+        chosen: list[Column] = []
+        for pattern in patterns:
+            candidates = self.columns if "*" in pattern and pattern not in self._by_name else []
+            matching = [column for column in candidates if fnmatchcase(column.name.lower(), pattern.lower())]
+            chosen += matching or [self.column(pattern)]
+        return list(dict.fromkeys(chosen))
 
     @cached_property
     def _by_name(self) -> dict[str, Column]:
@@ -112,8 +126,7 @@ class Table:
         """A column of classes, clients or edges, where two spellings of a name would silently make two."""
         spellings: dict[str, str] = {}
         for name in pd.unique(column.texts):
-            key = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
-            if (other := spellings.setdefault(key, name)) != name:
+            if (other := spellings.setdefault(spelling_key(name), name)) != name:
                 here, there = (int(np.argmax(column.texts == text)) for text in (name, other))
                 raise InputError(
                     f'{self.place(here)}: column "{column.name}" has "{name}", and row {self.row_of[there]} '
