@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from optikit.data.samples import FederatedData, Samples
-from optikit.errors import InputError
+from optikit.federated.checks import check_data, check_edges
 from optikit.federated.metrics import measure
 from optikit.federated.models.description import model_cost, model_identity
 from optikit.federated.models.layers import ModelCost
@@ -50,8 +50,9 @@ def train_hierarchical(
     final: bool = False,
 ) -> TrainedModel:
     """Train `model` with client i under edge `edge_of[i]`. Only a `final` training sees the test samples."""
+    check_data(data)
+    check_edges(edge_of, len(data.client_rows))
     samples = np.array([len(rows) for rows in data.client_rows])
-    _check_topology(edge_of, samples)
     edges = np.array(edge_of, dtype=np.int64)
     stream = BatchStream(data.client_rows, training.batch_size, seed)
     watched = _evenly_spread(data.train, TRAIN_LOSS_SAMPLES)
@@ -109,15 +110,3 @@ def _evenly_spread(samples: Samples, limit: int) -> Samples:
     if len(samples) <= limit:
         return samples
     return samples.take(np.arange(limit, dtype=np.int64) * len(samples) // limit)
-
-
-def _check_topology(edge_of: Sequence[int], samples: NDArray[np.int64]) -> None:
-    if len(edge_of) != len(samples) or not len(samples):
-        raise InputError(f"the edges hold {len(edge_of)} clients, but the data is dealt to {len(samples)}")
-    if not samples.all():
-        raise InputError(f"client {samples.argmin()} has no training samples")
-    for expected, edge in enumerate(sorted(set(edge_of))):
-        if edge < 0:
-            raise InputError(f"client {list(edge_of).index(edge)} is under edge {edge}; edges count from 0")
-        if edge != expected:
-            raise InputError(f"edge {expected} has no clients")

@@ -6,6 +6,7 @@ import inspect
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -36,7 +37,9 @@ class Factory:
             if not self._takes(option):
                 own = [name for name in self._parameters if name not in (*SHAPES, *_SETTINGS)]
                 raise unknown(f"option of the factory {self.name}", option, own)
-        return {name: getattr(model, name) for name in _SETTINGS if self._takes(name)} | model.options
+        return {name: getattr(model, name) for name in _SETTINGS if self._takes(name)} | deepcopy(
+            model.options
+        )
 
     def arguments(self, model: ModelSettings, input_shape: tuple[int, ...], outputs: int) -> dict[str, Any]:
         shapes = zip(SHAPES, (input_shape, outputs), strict=True)

@@ -15,7 +15,7 @@ _GLOBAL_STATE = threading.RLock()  # torch's settings belong to the process, so 
 
 @contextmanager
 def isolated(seed: int, device: str = "cpu") -> Iterator[None]:
-    """One thread, float32, gradients on, and every global generator that a user's module may draw on seeded."""
+    """One thread, float32, gradients on, and a seed for every global generator that a module may use."""
     start = int(generator(seed, "global generators").integers(2**32))
     with _GLOBAL_STATE, ExitStack() as restore:
         restore.callback(torch.set_num_threads, torch.get_num_threads())

@@ -1,21 +1,19 @@
 """The batched trainer: many clients step together, each with its own copy of the weights."""
 
-import warnings
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from optikit.data.samples import FederatedData, Samples
-from optikit.federated.models.description import once_per_model
-from optikit.federated.models.factory import first_line
-from optikit.federated.models.isolation import isolated
+from optikit.data.samples import FederatedData
 from optikit.federated.settings import ModelSettings, TrainingSettings
 from optikit.federated.trainers.base import Floats, Routes
-from optikit.federated.trainers.batches import Batches, BatchStream
+from optikit.federated.trainers.batches import Batches
 from optikit.federated.trainers.stacked_optimizer import StackedOptimizer
 from optikit.federated.trainers.stacked_recurrence import stack_recurrent_layers
 from optikit.federated.trainers.torch_base import TorchTrainer, as_type_of
@@ -33,7 +31,7 @@ class BatchedTrainer(TorchTrainer):
     ) -> None:
         super().__init__(model, training, data, seed, device)
         self._sample_bytes = _ACTIVATION_COPIES * self._saved_bytes_per_sample()
-        self._templates = list(self.state().values())
+        self._originals = super().state()
         self._slots = list(self._find_slots())
         stack_recurrent_layers(self.module)
         self._forward = torch.vmap(self._forward_one_client, randomness="different")
@@ -43,11 +41,10 @@ class BatchedTrainer(TorchTrainer):
         results = starts.new_zeros(routes.results, starts.shape[1])
         for chunk, size in self.chunks(batches.sizes):
             self.start_training(size)
-            trained = self._take_steps(
-                starts.index_select(0, self.tensor(routes.source[chunk])),
-                self.tensor(batches.rows[chunk, :, :size].swapaxes(0, 1)),
-                self.tensor(keys[chunk].T),
-            )
+            trained = starts.index_select(0, self.tensor(routes.source[chunk]))
+            rows = self.tensor(batches.rows[chunk, :, :size].swapaxes(0, 1))
+            with sdpa_kernel(SDPBackend.MATH):  # vmap would run fused attention one client at a time
+                self._take_steps(trained, rows, self.tensor(keys[chunk].T))
             trained *= self.tensor(routes.share[chunk, None])
             if trained.is_cuda:  # where index_add_ sums in no fixed order
                 results.index_put_((self.tensor(routes.target[chunk]),), trained, accumulate=True)
@@ -65,23 +62,39 @@ class BatchedTrainer(TorchTrainer):
             for first in range(0, len(clients), together):
                 yield clients[first : first + together], size
 
-    def _take_steps(self, weights: Tensor, batches: Tensor, keys: Tensor) -> Tensor:
-        """`weights` has a row for each client, and is overwritten; `batches` and `keys` have one for each step."""
-        clients, parts = len(weights), weights.split(self.sizes, 1)
-        places = [part.view(clients, *like.shape) for part, like in zip(parts, self._templates, strict=True)]
-        stacks = [
-            _own_copy(as_type_of(like, place)) for place, like in zip(places, self._templates, strict=True)
+    def state(self) -> list[Tensor]:
+        """A linear layer's weight is kept transposed, as its product reads it and its gradient comes back."""
+        return [tensor.detach().mT if id(tensor) in self._turned else tensor for tensor in super().state()]
+
+    def _take_steps(self, weights: Tensor, batches: Tensor, keys: Tensor) -> None:
+        """Train `weights`, which has a row for each client. `batches` and `keys` have one for each step."""
+        clients, trainable = len(weights), len(self.parameters)
+        places = [
+            self._shaped(*pair) for pair in zip(weights.split(self.sizes, 1), self._originals, strict=True)
         ]
-        parameters = [stack.requires_grad_() for stack in stacks[: len(self.parameters)]]
+        parameters = [place.requires_grad_() for place in places[:trainable]]
+        pairs = zip(self._originals[trainable:], places[trainable:], strict=True)
+        buffers = [
+            as_type_of(like, place).clone(memory_format=torch.contiguous_format) for like, place in pairs
+        ]
+
         optimizer = StackedOptimizer(parameters, self.training)
         for rows, key in zip(batches.flatten(1).unbind(), keys.unbind(), strict=True):
             inputs = self.inputs.index_select(0, rows).unflatten(0, (clients, -1))
-            outputs = self._forward(inputs, key, *stacks).flatten(0, 1)
+            outputs = self._forward(inputs, key, *parameters, *buffers).flatten(0, 1)
             loss = self.loss(outputs, self.targets.index_select(0, rows)) * clients  # the sum of their means
             optimizer.step(torch.autograd.grad(loss, parameters, materialize_grads=True))
-        for place, stack in zip(places, stacks, strict=True):
-            place.copy_(stack.detach())
-        return weights
+        for place, buffer in zip(places[trainable:], buffers, strict=True):
+            place.copy_(buffer.detach())
+
+    @cached_property
+    def _turned(self) -> set[int]:
+        return {id(layer.weight) for layer in self.module.modules() if type(layer) is nn.Linear}
+
+    def _shaped(self, columns: Tensor, like: Tensor) -> Tensor:
+        if id(like) in self._turned:
+            return columns.view(len(columns), *like.shape[::-1]).mT
+        return columns.view(len(columns), *like.shape)
 
     def _forward_one_client(self, inputs: Tensor, key: Tensor, *state: Tensor) -> Any:
         """What `torch.func.functional_call` does, without searching the module anew on every step."""
@@ -95,11 +108,11 @@ class BatchedTrainer(TorchTrainer):
             return outputs
         finally:
             for table, name, index in self._slots:
-                table[name] = self._templates[index]
+                table[name] = self._originals[index]
 
     def _find_slots(self) -> Iterator[tuple[dict[str, Any], str, int]]:
         """Each place in the module that holds one of the state's tensors. A tied weight has several."""
-        index_of = {id(tensor): index for index, tensor in enumerate(self._templates)}
+        index_of = {id(tensor): index for index, tensor in enumerate(self._originals)}
         for layer in self.module.modules():
             for table in (layer._parameters, layer._buffers):
                 yield from (
@@ -118,29 +131,3 @@ class BatchedTrainer(TorchTrainer):
         with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
             self.module.eval()(inputs)
         return (sum(saved.values()) + inputs.nbytes) // len(inputs)
-
-
-def _own_copy(stack: Tensor) -> Tensor:
-    """Matrices are stored transposed, as a linear layer reads them and as their gradients come back."""
-    if stack.dim() == 3:
-        return stack.mT.clone(memory_format=torch.contiguous_format).mT
-    return stack.clone(memory_format=torch.contiguous_format)
-
-
-@once_per_model
-def obstacle_to_batching(model: ModelSettings, input_shape: tuple[int, ...], outputs: int) -> str | None:
-    """Why the module fails a trial round of two clients, or None if it passes."""
-    samples = Samples(np.ones((6, *input_shape), np.float32), np.zeros((6, outputs), np.float32))
-    clients = np.arange(2)
-    data = FederatedData(samples, (np.arange(3), np.arange(3, 6)), samples, samples, classes=None)
-    batches = next(BatchStream(data.client_rows, batch_size=3, seed=0).draw(clients, rounds=1, steps=2))
-    with isolated(seed=0), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        try:
-            trainer = BatchedTrainer(model, TrainingSettings(), data, seed=0, device="cpu")
-            routes = Routes(np.zeros_like(clients), clients, np.ones(2, np.float32), results=2)
-            trainer.train(trainer.initial[None], routes, batches)
-            trainer.predict(trainer.initial, samples.inputs)
-        except Exception as error:
-            return first_line(error)
-    return None

@@ -12,6 +12,7 @@ from optikit.federated.settings import ModelSettings, TrainingSettings
 from optikit.federated.trainers.base import Trainer
 
 MAX_PARAMETERS = 200_000_000
+MAX_SAMPLES_PER_ROUND = 200_000_000
 _COMPILED_KINDS = ("rnn", "gru", "mlp")
 
 
@@ -45,10 +46,7 @@ def open_trainer(
 
 def _resolve(model: ModelSettings, training: TrainingSettings, data: FederatedData) -> tuple[str, str | None]:
     """The trainer's name, and why the model cannot be batched if that forced the loop on it."""
-    parameters = model_cost(model, data.input_shape, data.outputs).parameters
-    if parameters > MAX_PARAMETERS:
-        raise InputError(f"the model has {parameters:,} parameters; the limit is {MAX_PARAMETERS:,}")
-
+    _check_size(model, training, data)
     unsupported = _beyond_compiled(model, training)
     if training.trainer == "compiled" and unsupported:
         raise InputError(f'the compiled trainer does not support {unsupported}; set trainer = "auto"')
@@ -60,10 +58,22 @@ def _resolve(model: ModelSettings, training: TrainingSettings, data: FederatedDa
         return f"loop:{device}", None
     obstacle = None
     if model.factory is not None:
-        from optikit.federated.trainers.batched import obstacle_to_batching
+        from optikit.federated.trainers.trial import obstacle_to_batching
 
         obstacle = obstacle_to_batching(model, data.input_shape, data.outputs)
     return f"{'loop' if obstacle else 'batched'}:{device}", obstacle
+
+
+def _check_size(model: ModelSettings, training: TrainingSettings, data: FederatedData) -> None:
+    parameters = model_cost(model, data.input_shape, data.outputs).parameters
+    if parameters > MAX_PARAMETERS:
+        raise InputError(f"the model has {parameters:,} parameters; the limit is {MAX_PARAMETERS:,}")
+    batch_size = min(training.batch_size, max(map(len, data.client_rows)))
+    samples = len(data.client_rows) * training.local_steps * batch_size
+    if samples > MAX_SAMPLES_PER_ROUND:
+        raise InputError(
+            f"clients x local_steps x batch_size is {samples:,}; the limit is {MAX_SAMPLES_PER_ROUND:,}"
+        )
 
 
 def _beyond_compiled(model: ModelSettings, training: TrainingSettings) -> str | None:

@@ -23,7 +23,7 @@ class LoopTrainer(TorchTrainer):
         return results.cpu().numpy()
 
     def _take_steps(self, batches: Tensor, keys: Tensor) -> None:
-        parameters, mu = list(self.parameters.values()), self.training.proximal_mu
+        parameters, mu = self.parameters, self.training.proximal_mu
         anchors = [parameter.detach().clone() for parameter in parameters] if mu else []
         self._optimizer.state.clear()
         for rows, key in zip(batches, keys, strict=True):
@@ -38,7 +38,7 @@ class LoopTrainer(TorchTrainer):
 
     @cached_property
     def _optimizer(self) -> torch.optim.Optimizer:
-        parameters, training = self.parameters.values(), self.training
+        parameters, training = self.parameters, self.training
         if training.optimizer == "adam":
             return torch.optim.Adam(parameters, training.learning_rate, ADAM_BETAS, ADAM_EPSILON)
         momentum = training.momentum if training.optimizer == "momentum" else 0.0

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from optikit.federated.trainers.stacked_cells import CELLS, Cell
+from optikit.federated.trainers.stacked_cells import CELLS
 
 
 def stack_recurrent_layers(module: nn.Module) -> None:
@@ -56,7 +56,7 @@ class _Sweep(torch.autograd.Function):
 
     @staticmethod
     def forward(mode: str, *tensors: Tensor) -> tuple[Tensor, ...]:
-        return tuple(result[0] for result in _sweep(mode, *(tensor[None] for tensor in tensors)))
+        return tuple(result[0] for result in _StackedSweep.apply(mode, *(tensor[None] for tensor in tensors)))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
@@ -68,51 +68,71 @@ class _Sweep(torch.autograd.Function):
             tensor.expand(info.batch_size, *tensor.shape) if dim is None else tensor.movedim(dim, 0)
             for tensor, dim in zip(tensors, in_dims[1:], strict=True)
         ]
-        return _sweep(mode, *stacks), 0
+        return _StackedSweep.apply(mode, *stacks), 0
 
 
-def _sweep(mode: str, sequence: Tensor, *tensors: Tensor) -> tuple[Tensor, ...]:
-    """From `(clients, steps, samples, values)` to every step's hidden state, and the last state."""
-    reading, recalling, read_bias, recall_bias, *start = tensors
-    # One matrix turns [input, 1, 1, hidden state] into every gate's sum, so a step is a single product.
+class _StackedSweep(torch.autograd.Function):
+    """The walk through time and back for all clients, in fewer and larger operations than autograd's.
+
+    One matrix turns [input, 1, hidden state] into every gate's sum, so a step is a single product. The
+    sequence is `(clients, steps, samples, values)`; out come every step's hidden state and the last state.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, mode: str, sequence: Tensor, *tensors: Tensor) -> tuple[Tensor, ...]:
+        (clients, steps, samples, values), (start, *cell) = sequence.shape, (part.mT for part in tensors[4:])
+        matrix = _join(mode, *tensors[:4])
+        joined = sequence.new_empty(steps + 1, clients, matrix.shape[2], samples)
+        joined[:steps, :, :values] = sequence.permute(1, 0, 3, 2)
+        joined[:, :, values] = 1
+        hidden = joined[:, :, values + 1 :].unbind()
+        hidden[0].copy_(start)
+
+        ctx.mode, ctx.matrix, ctx.steps = mode, matrix, []
+        for step, column in enumerate(joined.unbind()[:steps]):
+            sums = torch.bmm(matrix, column)
+            cell, derivative = CELLS[mode](sums, hidden[step + 1], hidden[step], *cell)
+            ctx.steps.append((column, sums, derivative))
+        states = joined[1:, :, values + 1 :].permute(1, 0, 3, 2).clone()
+        return states, *(part.mT.clone() for part in (hidden[-1], *cell))
+
+    @staticmethod
+    def backward(ctx: Any, of_states: Tensor, *of_end: Tensor) -> tuple[Tensor | None, ...]:
+        width, needs_sequence = of_states.shape[3], ctx.needs_input_grad[1]
+        values = ctx.matrix.shape[2] - 1 - width
+        reading, recalling = ctx.matrix[:, :, :values].mT, ctx.matrix[:, :, values + 1 :].mT.contiguous()
+        of_matrix, of_inputs = torch.zeros_like(ctx.matrix), []
+        of_hidden, *of_cell = (part.mT for part in of_end)
+        for above in reversed(of_states.permute(1, 0, 3, 2).contiguous().unbind()):
+            column, of_sums, derivative = ctx.steps.pop()
+            direct, *of_cell = derivative(above + of_hidden, *of_cell)
+            of_matrix.baddbmm_(of_sums, column.mT)
+            of_hidden = recalling.bmm(of_sums) if direct is None else direct.baddbmm_(recalling, of_sums)
+            if needs_sequence:
+                of_inputs.append(reading.bmm(of_sums).mT)
+        of_sequence = torch.stack(of_inputs[::-1], 1) if needs_sequence else None
+        of_start = (part.mT for part in (of_hidden, *of_cell))
+        return None, of_sequence, *_separate(ctx.mode, of_matrix, values), *of_start
+
+
+def _join(mode: str, reading: Tensor, recalling: Tensor, read_bias: Tensor, recall_bias: Tensor) -> Tensor:
+    """A GRU's new gate keeps the state's part apart from the input's, as a fourth gate."""
+    if mode != "GRU":
+        return torch.cat([reading, (read_bias + recall_bias)[..., None], recalling], 2)
+    (clients, _, values), width = reading.shape, recalling.shape[2]
+    matrix = reading.new_zeros(clients, 4 * width, values + 1 + width)
+    matrix[:, : 3 * width, :values] = reading
+    matrix[:, : 3 * width, values] = read_bias
+    for rows, own in ((slice(2 * width),) * 2, (slice(3 * width, None), slice(2 * width, None))):
+        matrix[:, rows, values + 1 :] = recalling[:, own]
+        matrix[:, rows, values].add_(recall_bias[:, own])
+    return matrix
+
+
+def _separate(mode: str, of_matrix: Tensor, values: int) -> tuple[Tensor, ...]:
+    """The gradients of `_join`'s four tensors."""
+    read = recalled = of_matrix
     if mode == "GRU":
-        hidden = recalling.shape[2]
-        reading = functional.pad(torch.cat([reading, read_bias[..., None]], 2), (0, 0, 0, hidden))
-        shared, own = torch.cat([recall_bias[..., None], recalling], 2).split([2 * hidden, hidden], 1)
-        recalling = torch.cat([shared, torch.zeros_like(own), own], 1)
-        matrix = torch.cat([reading, recalling], 2)
-    else:
-        matrix = torch.cat([reading, read_bias[..., None], recall_bias[..., None], recalling], 2)
-    inputs = functional.pad(sequence.permute(1, 0, 3, 2), (0, 0, 0, 2), value=1.0)
-    states, *end = _Recurrence.apply(CELLS[mode], matrix, inputs, *(part.mT for part in start))
-    return states.permute(1, 0, 3, 2), *(part.mT for part in end)
-
-
-class _Recurrence(torch.autograd.Function):
-    """The walk through time and back, which autograd would do in three times as many operations."""
-
-    @staticmethod
-    def forward(ctx: Any, cell: Cell, matrix: Tensor, inputs: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
-        ctx.save_for_backward(matrix)
-        ctx.steps, hidden = [], []
-        for step in inputs.unbind():
-            joined = torch.cat([step, state[0]], 1)
-            state, derivative = cell(torch.bmm(matrix, joined), *state)
-            ctx.steps.append((joined, derivative))
-            hidden.append(state[0])
-        return torch.stack(hidden), *(part.clone() for part in state)
-
-    @staticmethod
-    def backward(ctx: Any, from_above: Tensor, *of_state: Tensor) -> tuple[Tensor | None, ...]:
-        (matrix,), hidden, needs_inputs = ctx.saved_tensors, from_above.shape[2], ctx.needs_input_grad[2]
-        turned = (matrix if needs_inputs else matrix[:, :, -hidden:]).mT.contiguous()
-        of_matrix, of_inputs = torch.zeros_like(matrix), []
-        for (joined, derivative), above in zip(
-            ctx.steps[::-1], from_above.contiguous().unbind()[::-1], strict=True
-        ):
-            of_sums, (direct, *of_cell) = derivative(above + of_state[0], *of_state[1:])
-            of_matrix.baddbmm_(of_sums, joined.mT.contiguous())
-            of_input, of_hidden = torch.bmm(turned, of_sums).split([turned.shape[1] - hidden, hidden], 1)
-            of_state = (of_hidden if direct is None else direct.add_(of_hidden), *of_cell)
-            of_inputs.append(of_input)
-        return None, of_matrix, torch.stack(of_inputs[::-1]) if needs_inputs else None, *of_state
+        reset, keep, _, fourth = of_matrix.chunk(4, 1)
+        read, recalled = of_matrix[:, : 3 * reset.shape[1]], torch.cat([reset, keep, fourth], 1)
+    return read[..., :values], recalled[..., values + 1 :], read[..., values], recalled[..., values]

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
@@ -18,24 +17,26 @@ _PREDICTED_TOGETHER = 256
 
 
 class TorchTrainer:
-    """The vector holds the trainable parameters, then the buffers: BatchNorm's statistics are averaged too."""
+    """The vector holds the trainable parameters, then the buffers, such as BatchNorm's statistics."""
 
     def __init__(
         self, model: ModelSettings, training: TrainingSettings, data: FederatedData, seed: int, device: str
     ) -> None:
         self.training, self.device = training, device
         self.module = build_module(model, data.input_shape, data.outputs, seed).to(device)
-        self.parameters = {name: each for name, each in self.module.named_parameters() if each.requires_grad}
+        self.parameters = [each for each in self.module.parameters() if each.requires_grad]
         self.dropout = KeyedDropout(self.module, seed)
         self.inputs, self.targets = self.tensor(data.train.inputs), self.tensor(data.train.targets)
         self.loss = functional.mse_loss if data.classes is None else functional.cross_entropy
         self._buffer_names = [name for name, _ in self.module.named_buffers()]
-        self.sizes = [tensor.numel() for tensor in self.state().values()]
+        self.sizes = [tensor.numel() for tensor in (*self.parameters, *self.module.buffers())]
+        self._trains_on_one: bool | None = None  # None in evaluation mode
         self.initial: Floats = self.read_weights().cpu().numpy()
 
     def predict(self, weights: Floats, inputs: Floats) -> Floats:
         self.load_weights(self.tensor(weights))
         self.module.eval()
+        self._trains_on_one = None
         with torch.no_grad():
             outputs = [self.module(part.clone()) for part in self.tensor(inputs).split(_PREDICTED_TOGETHER)]
         return torch.cat(outputs).float().cpu().numpy()
@@ -45,20 +46,23 @@ class TorchTrainer:
         state = self.module.state_dict().items()
         return {name: value.cpu().numpy().copy() for name, value in state if isinstance(value, Tensor)}
 
-    def state(self) -> dict[str, Tensor]:
+    def state(self) -> list[Tensor]:
         # A module may replace a buffer instead of writing into it, so buffers are looked up each time.
-        return {**self.parameters, **{name: self.module.get_buffer(name) for name in self._buffer_names}}
+        return [*self.parameters, *map(self.module.get_buffer, self._buffer_names)]
 
     def read_weights(self) -> Tensor:
-        return torch.cat([tensor.detach().reshape(-1) for tensor in self.state().values()]).float()
+        return torch.cat([tensor.detach().reshape(-1) for tensor in self.state()]).float()
 
     def load_weights(self, weights: Tensor) -> None:
         with torch.no_grad():
-            for tensor, values in zip(self.state().values(), weights.split(self.sizes), strict=True):
+            for tensor, values in zip(self.state(), weights.split(self.sizes), strict=True):
                 tensor.copy_(as_type_of(tensor, values).view(tensor.shape))
 
     def start_training(self, batch_size: int) -> None:
         """One sample has no batch statistics, so BatchNorm then uses its running ones."""
+        if self._trains_on_one == (batch_size == 1):
+            return
+        self._trains_on_one = batch_size == 1
         self.module.train()
         if batch_size == 1:
             for layer in self.module.modules():
@@ -66,7 +70,7 @@ class TorchTrainer:
                     layer.eval()
 
     def tensor(self, array: NDArray[Any]) -> Tensor:
-        return torch.from_numpy(np.require(array, requirements=["C", "W"])).to(self.device)
+        return torch.from_numpy(array if array.flags.carray else array.copy()).to(self.device)
 
 
 def as_type_of(tensor: Tensor, values: Tensor) -> Tensor:

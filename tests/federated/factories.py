@@ -1,0 +1,118 @@
+"""Models as users write them."""
+
+import math
+
+import torch
+from torch import nn
+
+
+def mlp(input_shape, outputs, hidden_size, activation="Tanh"):
+    hidden = [nn.Linear(math.prod(input_shape), hidden_size), getattr(nn, activation)()]
+    return nn.Sequential(nn.Flatten(), *hidden, nn.Linear(hidden_size, outputs))
+
+
+class Sequence(nn.Module):
+    """Stacked and bidirectional, steps first, with a learned first state, read out from the last one."""
+
+    def __init__(self, input_shape, outputs, layer, **settings):
+        super().__init__()
+        extra = {"nonlinearity": "relu"} if layer == "RNN" else {}
+        bias = settings.get("bias", True)
+        self.embed = nn.Linear(input_shape[1], 6)
+        self.recurrent = getattr(nn, layer)(6, 5, num_layers=2, bidirectional=True, bias=bias, **extra)
+        self.start = nn.Parameter(torch.randn(4, 1, 5))
+        self.head = nn.Linear(15, outputs)
+
+    def forward(self, inputs):
+        start, is_lstm = self.start.expand(-1, len(inputs), -1).contiguous(), self.recurrent.mode == "LSTM"
+        states, last = self.recurrent(
+            self.embed(inputs).transpose(0, 1), (start, -start) if is_lstm else start
+        )
+        return self.head(torch.cat([states[1], sum(last[0] + last[1] if is_lstm else last)], dim=1))
+
+
+class Mixed(nn.Module):
+    """Tied, frozen and unused weights, an index buffer, normalisation, and dropout used twice."""
+
+    def __init__(self, input_shape, outputs):
+        super().__init__()
+        self.frozen = nn.Linear(math.prod(input_shape), 6).requires_grad_(False)
+        self.first, self.second, self.unused = nn.Linear(6, 6), nn.Linear(6, 6), nn.Linear(2, 2)
+        self.second.weight = self.first.weight
+        self.norms, self.dropout = nn.Sequential(nn.BatchNorm1d(6), nn.LayerNorm(6)), nn.Dropout(0.3)
+        self.register_buffer("order", torch.tensor([5, 3, 1, 0, 2, 4]))
+        self.head = nn.Linear(6, outputs)
+
+    def forward(self, inputs):
+        hidden = self.dropout(self.norms(self.first(self.frozen(inputs.flatten(1)))))
+        return self.head(self.dropout(self.second(hidden[:, self.order]).tanh()))
+
+
+class Attention(nn.Module):
+    def __init__(self, input_shape, outputs):
+        super().__init__()
+        self.embed, self.head = nn.Linear(input_shape[1], 8), nn.LazyLinear(outputs)
+        self.encoder = nn.TransformerEncoderLayer(8, 2, 16, dropout=0.0, batch_first=True)
+
+    def forward(self, inputs):
+        return self.head(self.encoder(self.embed(inputs)).mean(dim=1))
+
+
+class Linear(nn.Module):
+    def __init__(self, input_shape, outputs):
+        super().__init__()
+        self.layer = nn.Linear(math.prod(input_shape), outputs)
+
+    def forward(self, inputs):
+        return self.layer(inputs.flatten(1))
+
+
+class Noisy(Linear):
+    def forward(self, inputs):
+        return super().forward(inputs + torch.randn_like(inputs))
+
+
+class Branching(Linear):
+    def forward(self, inputs):
+        return super().forward(inputs if inputs.sum() > 0 else -inputs)
+
+
+class Rebinding(Linear):
+    def __init__(self, input_shape, outputs):
+        super().__init__(input_shape, outputs)
+        self.register_buffer("level", torch.zeros(()))
+
+    def forward(self, inputs):
+        if self.training:
+            self.level = 0.5 * self.level + inputs.mean()
+        return super().forward(inputs - self.level)
+
+
+class Aliasing(Linear):
+    def __init__(self, input_shape, outputs):
+        super().__init__(input_shape, outputs)
+        self.gain = nn.Parameter(torch.ones(outputs))
+        self.gains = [self.gain]
+
+    def forward(self, inputs):
+        return super().forward(inputs) * self.gains[0]
+
+
+def wrong_shape(input_shape):
+    return Linear(input_shape, 7)
+
+
+def wrong_input(outputs):
+    return nn.Linear(99, outputs)
+
+
+def no_module():
+    return [nn.ReLU()]
+
+
+def all_frozen(input_shape, outputs):
+    return Linear(input_shape, outputs).requires_grad_(False)
+
+
+def needs_more(growth):
+    return nn.Linear(growth, growth)

@@ -1,0 +1,58 @@
+"""Small random problems, and comparisons of trained models."""
+
+from pathlib import Path
+
+import numpy as np
+
+from optikit.data.samples import FederatedData, Samples
+from optikit.federated.hierarchical import train_hierarchical
+from optikit.federated.settings import ModelSettings, TrainingSettings
+
+TRAINERS = ["compiled", "batched", "loop"]
+FACTORIES = Path(__file__).with_name("factories.py")
+SIZES, EDGES = (23, 9, 1, 40, 4), (0, 1, 1, 0, 1)  # unequal clients, two of them smaller than a batch
+
+
+def make_data(sizes=SIZES, shape=(4, 3), *, outputs=3, regression=False):
+    """Targets are a fixed linear function of the inputs, so there is something to learn."""
+    random = np.random.default_rng(0)
+    rule = random.standard_normal((int(np.prod(shape)), outputs)) / np.sqrt(np.prod(shape))
+
+    def samples(count):
+        inputs = random.standard_normal((count, *shape), dtype=np.float32)
+        values = inputs.reshape(count, -1) @ rule
+        return Samples(inputs, values.astype(np.float32) if regression else values.argmax(axis=1))
+
+    rows = tuple(np.split(random.permutation(sum(sizes)), np.cumsum(sizes)[:-1]))
+    classes = None if regression else tuple(map(str, range(outputs)))
+    return FederatedData(samples(sum(sizes)), rows, samples(37), samples(21), classes)
+
+
+def custom(name, **settings):
+    return {"factory": f"{FACTORIES}:{name}", **settings}
+
+
+def train(trainer, data=None, edges=EDGES, *, model=None, seed=0, final=False, **training):
+    defaults = {"global_rounds": 2, "edge_rounds": 2, "local_steps": 3, "batch_size": 7, "device": "cpu"}
+    return train_hierarchical(
+        data or make_data(),
+        edges,
+        ModelSettings.parse({"hidden_size": 5} | (model or {})),
+        TrainingSettings.parse(defaults | training | {"trainer": trainer}),
+        seed=seed,
+        final=final,
+    )
+
+
+def assert_same_weights(first, second, tolerance=2e-5):
+    assert first.keys() == second.keys()
+    for name, expected in second.items():
+        np.testing.assert_allclose(first[name], expected, tolerance, tolerance, False, name, strict=True)
+
+
+def assert_same_model(first, second, tolerance=2e-5):
+    assert_same_weights(first.weights, second.weights, tolerance)
+    assert_same_weights(
+        *({name: np.array(curve) for name, curve in each.curves.items()} for each in (first, second)),
+        tolerance,
+    )

@@ -1,0 +1,102 @@
+import pytest
+
+from optikit.errors import InputError
+from optikit.federated.hierarchical import choose_trainer, model_cost, model_identity
+from optikit.federated.settings import ModelSettings, TrainingSettings
+from tests.federated.support import FACTORIES, assert_same_model, custom, make_data, train
+
+
+def choose(model):
+    return choose_trainer(ModelSettings.parse(model), TrainingSettings(device="cpu"), make_data())
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        custom("mlp", options={"activation": "GELU"}),
+        custom("Mixed"),
+        custom("Attention"),
+        custom("Sequence", options={"layer": "RNN"}),
+        custom("Sequence", options={"layer": "GRU", "bias": False}),
+        custom("Sequence", options={"layer": "LSTM"}),
+    ],
+    ids=["mlp", "mixed", "attention", "rnn", "gru", "lstm"],
+)
+@pytest.mark.filterwarnings("error")
+def test_a_users_module_is_batched_and_agrees_with_the_loop(model):
+    assert choose(model) == "batched:cpu"
+    settings = {"model": model, "optimizer": "momentum", "learning_rate": 0.02, "proximal_mu": 0.1}
+    assert_same_model(train("batched", **settings), train("loop", **settings))
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        ("Branching", "data-dependent control flow"),
+        ("Rebinding", "replaces a buffer"),
+        ("Aliasing", "plain list"),
+    ],
+)
+def test_a_module_that_cannot_be_batched_runs_on_the_loop_and_says_so_once(name, reason, caplog):
+    assert train("auto", model=custom(name)).curves == train("loop", model=custom(name)).curves
+    assert not caplog.records
+    assert [choose(custom(name, version=version)) for version in "112"] == ["loop:cpu"] * 3
+    (warning,) = caplog.messages
+    assert f"{name} cannot be batched" in warning
+    assert reason in warning
+
+
+def test_a_users_module_has_the_cost_of_its_built_in_twin():
+    assert model_cost(ModelSettings(**custom("mlp")), (4, 3), 3) == model_cost(
+        ModelSettings(kind="mlp"), (4, 3), 3
+    )
+
+
+def test_identity_follows_what_reaches_the_factory_and_not_its_path(tmp_path):
+    def identity(path=FACTORIES, **settings):
+        return model_identity(ModelSettings(factory=f"{path}:mlp", **settings))
+
+    moved = tmp_path / "my model.py"
+    moved.write_text(FACTORIES.read_text(), newline="\r\n")
+    assert identity() == identity(moved) == identity("tests.federated.factories") == identity(depth=9)
+    for change in ({"hidden_size": 9}, {"options": {"activation": "ReLU"}}, {"version": "2"}):
+        assert identity(**change) != identity()
+
+
+def test_an_edited_file_is_read_again(tmp_path):
+    path = tmp_path / "edited.py"
+    model, seen = ModelSettings(factory=f"{path}:mlp"), []
+    for width in ("hidden_size", "2 * hidden_size"):
+        path.write_text(
+            FACTORIES.read_text().replace("    hidden = [", f"    hidden_size = {width}\n    hidden = [")
+        )
+        seen.append((model_identity(model)["source"], model_cost(model, (4, 3), 3).multiply_adds))
+    assert seen[0][0] != seen[1][0]
+    assert seen[1][1] == 2 * seen[0][1]
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        ({"factory": "/no/such/file.py:build"}, "/no/such/file.py: No such file"),
+        ({"factory": "no_such_package:build"}, "importing no_such_package raised ModuleNotFoundError"),
+        (custom("mpl"), 'unknown function "mpl"; did you mean "mlp"'),
+        (custom("mlp", options={"activaton": "ReLU"}), 'did you mean "activation"'),
+        (custom("mlp", options={"outputs": 2}), '"outputs" is given to the factory already'),
+        (custom("mlp", options={"activation": object()}), "options: give numbers, text"),
+        (custom("needs_more"), "calling needs_more raised TypeError: .*'growth'"),
+        (custom("no_module"), "returned list, not a torch.nn.Module"),
+        (custom("wrong_input"), r"on inputs of shape \(3, 4, 3\) raised RuntimeError"),
+        (custom("wrong_shape"), r"should return a tensor of shape \(3, 3\), not \(3, 7\)"),
+        (custom("all_frozen"), "no trainable parameter"),
+    ],
+)
+def test_a_faulty_factory_gets_one_message(model, message):
+    with pytest.raises(InputError, match=message):
+        choose(model)
+
+
+def test_a_file_that_does_not_run_is_named(tmp_path):
+    (tmp_path / "broken.py").write_text("def build(:\n")
+    with pytest.raises(InputError, match=r"broken\.py raised SyntaxError: .*line 1"):
+        choose({"factory": f"{tmp_path}/broken.py:build"})
