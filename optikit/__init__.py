@@ -1,0 +1,43 @@
+"""Find the federated-learning configuration with the best loss for its time."""
+
+from importlib.metadata import version as _version
+
+from optikit.errors import AskTellError, InputError, NoResultError, OptikitError, ResumeError, StorageError
+from optikit.objectives.base import Objective
+from optikit.objectives.evaluation import Evaluation
+from optikit.objectives.loading import load_objective
+from optikit.objectives.loss_time import LossTimeObjective
+from optikit.optimizers import Candidate, Optimizer, create_optimizer, optimizer_names
+from optikit.space import Choice, Float, Int, Permutation, Space, repair_priority
+from optikit.space.files import load_space
+from optikit.study.minimize import minimize
+from optikit.study.result import Result, Trial
+
+__version__ = _version("optikit")
+
+__all__ = [
+    "AskTellError",
+    "Candidate",
+    "Choice",
+    "Evaluation",
+    "Float",
+    "InputError",
+    "Int",
+    "LossTimeObjective",
+    "NoResultError",
+    "Objective",
+    "OptikitError",
+    "Optimizer",
+    "Permutation",
+    "Result",
+    "ResumeError",
+    "Space",
+    "StorageError",
+    "Trial",
+    "create_optimizer",
+    "load_objective",
+    "load_space",
+    "minimize",
+    "optimizer_names",
+    "repair_priority",
+]

@@ -1,0 +1,59 @@
+"""The commands, and how the program ends."""
+
+import logging
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from optikit import __version__
+from optikit.cli import cache, data, evaluate, run, schedule, workspace
+from optikit.cli.terminal import say
+from optikit.errors import NoResultError, OptikitError
+
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+app.command("run")(run.run)
+app.command("eval")(evaluate.evaluate)
+app.command("schedule")(schedule.schedule)
+app.command("data")(data.data)
+app.command("init")(workspace.init)
+app.command("list")(workspace.list_built_in)
+app.command("cache")(cache.cache)
+
+
+@app.callback(invoke_without_command=True)
+def _program(version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
+    """Find the federated-learning configuration with the best loss for its time."""
+    if version:
+        say(f"optikit {__version__}")
+        raise typer.Exit
+
+
+class _Notes(logging.Handler):
+    """Says each thing once, however many runs have it to say."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (message := record.getMessage()) not in self._said:
+            self._said.add(message)
+            say(f"note: {message}", stderr=True, style="yellow")
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Exit with 0, with 1 if nothing succeeded, or with 2 after a mistake in the input."""
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # cores go to workers, whose threads would only fight
+    logger, notes = logging.getLogger("optikit"), _Notes()
+    logger.addHandler(notes)
+    try:
+        app(arguments, prog_name="optikit")
+    except OptikitError as error:
+        say(f"error: {error}", stderr=True, style="red")
+        sys.exit(1 if isinstance(error, NoResultError) else 2)
+    finally:
+        logger.removeHandler(notes)

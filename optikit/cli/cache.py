@@ -1,0 +1,30 @@
+"""`optikit cache`."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from optikit.cli.options import Json
+from optikit.cli.terminal import print_json, say, shown
+from optikit.objectives.table import DiskTable
+
+
+def cache(
+    action: Annotated[Literal["show", "clear"], typer.Argument()] = "show",
+    clear: Annotated[bool, typer.Option("--clear", hidden=True)] = False,
+    as_json: Json = False,
+) -> None:
+    """Show the loss table, or clear it. OPTIKIT_CACHE_DIR moves it."""
+    table = DiskTable()
+    if clear or action == "clear":
+        say(f"Removed {table.clear():,} trainings.", stderr=as_json)
+    summary = table.summary()
+    if as_json:
+        print_json(summary)
+        return
+    say(
+        f"{summary['path']}: {summary['trainings']:,} trainings, worth {shown(summary['training_seconds'])} s, "
+        f"in {summary['bytes'] / 1e6:.1f} MB"
+    )
+    for path in summary["set_aside"]:
+        say(f"{path}: damaged, and set aside")

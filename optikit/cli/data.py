@@ -1,0 +1,149 @@
+"""`optikit data`, and the options that it shares with `optikit init --data`."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from optikit._settings import read_toml
+from optikit.cli.options import Data, Json, parse_assignments
+from optikit.cli.terminal import print_json, print_table, say
+from optikit.data import DataSettings
+from optikit.data.loading import read_dataset
+from optikit.data.names import counted
+from optikit.data.splits import SPLITS
+from optikit.errors import InputError, located, unknown
+
+Label = Annotated[str | None, typer.Option("--label", metavar="COLUMN", help="The column to predict.")]
+Client = Annotated[
+    str | None, typer.Option("--client", metavar="COLUMN", help="The column that names clients.")
+]
+RowsAre = Annotated[
+    str | None,
+    typer.Option("--rows", metavar="samples|signal", help="Whether rows are separate samples or a signal."),
+]
+DataChanges = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="A key of [data], as in window=64 or drop_bad=true."),
+]
+
+_LISTS_OF_NAMES = ("columns", "ignore", "categorical", "recording")
+_MOST_COLUMNS_SHOWN = 80
+
+
+def data(
+    path: Annotated[
+        Path, typer.Argument(metavar="PATH", help="A data file or folder, or an objective file.")
+    ],
+    label: Label = None,
+    client: Client = None,
+    rows: RowsAre = None,
+    changes: DataChanges = None,
+    source: Data = None,
+    as_json: Json = False,
+) -> None:
+    """Show how data is read: rows, columns, classes, and what is left out and why."""
+    given = given_settings(label, client, changes)
+    with pointing_to_set():
+        if path.suffix.lower() == ".toml":
+            summary = _as_objective_reads(path, source, given)
+        elif source:
+            raise InputError("--data goes with an objective file, whose settings then read it")
+        else:
+            summary = _as_suggested(path, given, rows)
+    if as_json:
+        print_json(summary)
+    else:
+        print_summary(source or path, summary)
+
+
+def given_settings(label: str | None, client: str | None, changes: list[str] | None) -> dict[str, Any]:
+    given = parse_assignments("--set", changes)
+    if isinstance(given.get("data"), dict):  # as `optikit run --set` spells these keys
+        given |= given.pop("data")
+    for key in _LISTS_OF_NAMES:
+        if isinstance(given.get(key), str):
+            given[key] = [name.strip() for name in given[key].strip("[]").split(",")]
+    return {key: name for key, name in (("label", label), ("client", client)) if name is not None} | given
+
+
+def checked_rows(rows: str | None) -> Any:
+    if rows not in (None, "samples", "signal"):
+        raise InputError(f"--rows: {unknown('value', rows, ['samples', 'signal'])}")
+    return rows
+
+
+@contextmanager
+def pointing_to_set(prefix: str = "") -> Iterator[None]:
+    """The readers name the setting that settles a problem. Here there is no file yet to put it in."""
+    try:
+        yield
+    except InputError as error:
+        keys = "|".join(DataSettings.model_fields)
+        if not re.search(rf"\b(set|with) ({keys})\b|\b({keys}) = ", str(error)):
+            raise
+        raise InputError(f"{error}. Give a setting as --set {prefix}KEY=VALUE") from None
+
+
+def _as_objective_reads(path: Path, source: Path | None, given: Mapping[str, Any]) -> dict[str, Any]:
+    table = read_toml(path).get("data")
+    if not isinstance(table, dict):
+        raise InputError(f"{path}: has no [data] table")
+    with located(f"{path}: data"):
+        settings = DataSettings.parse(table | dict(given))
+    return read_dataset(settings, path.parent, source).summary
+
+
+def _as_suggested(path: Path, given: Mapping[str, Any], rows: str | None) -> dict[str, Any]:
+    from optikit.data.suggest import suggest, survey
+
+    if columns_only := survey(path, DataSettings.parse(given)):
+        return columns_only | {"notes": ["Name the column to predict with --label to see the samples."]}
+    suggestion = suggest(path, given, rows=checked_rows(rows))
+    summary = read_dataset(DataSettings.parse(suggestion.settings), Path(), path).summary
+    return summary | {"notes": suggestion.reasons + summary["notes"], "settings": suggestion.settings}
+
+
+def print_summary(path: Path, summary: Mapping[str, Any]) -> None:
+    counts = [
+        counted(summary[f"{noun}s"], noun) for noun in ("file", "row", "recording") if summary[f"{noun}s"]
+    ]
+    say(
+        f"{path}: {', '.join(counts)}{' of simulated data' if summary.get('simulated') else ''}", style="bold"
+    )
+    if columns := summary["columns"]:
+        say()
+        _print_columns(columns)
+    if "samples" in summary:
+        say()
+        _print_samples(summary)
+    remarks = [f"Left out: {dropped}" for dropped in summary["dropped"]]
+    remarks += [f"Warning: {warning}" for warning in summary["warnings"]] + summary["notes"]
+    if remarks:
+        say("\n" + "\n".join(remarks))
+
+
+def _print_columns(columns: list[dict[str, Any]]) -> None:
+    shown = columns
+    if len(columns) > _MOST_COLUMNS_SHOWN:
+        special = [c for c in columns[5:] if c.get("use", "input") != "input" or c["type"] != "number"]
+        shown = columns[:5] + special[:_MOST_COLUMNS_SHOWN]
+    print_table(["column", *list(columns[0])[1:]], [list(column.values()) for column in shown])
+    if len(shown) < len(columns):
+        say(f"and {len(columns) - len(shown):,} more; --json lists them all")
+
+
+def _print_samples(summary: Mapping[str, Any]) -> None:
+    classes = summary["classes"] or {}
+    counts = [*classes.items(), ("all", summary["samples"])]
+    print_table(
+        ["class" if classes else "samples", *SPLITS], [[name, *each.values()] for name, each in counts]
+    )
+    shape = summary["input_shape"]
+    forms = {1: "{} values", 2: "{} steps of {} values", 3: "{} x {} x {} (channels, height, width)"}
+    say(f"\nOne sample is {forms[len(shape)].format(*shape)}.")
+    if summary["clients"]:
+        say(f"Clients: {', '.join(summary['clients'])}")

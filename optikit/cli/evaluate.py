@@ -1,0 +1,53 @@
+"""`optikit eval`."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import typer
+
+from optikit.cli.options import Changes, Data, Json, Parameters, parse_assignments
+from optikit.cli.terminal import print_json, print_table, say, shown_params
+from optikit.errors import NoResultError, OptikitError, located
+from optikit.objectives.base import Objective
+from optikit.objectives.evaluation import describe_error
+from optikit.objectives.loading import open_objective
+from optikit.space import Params, Permutation
+
+ObjectiveName = Annotated[str, typer.Argument(metavar="OBJECTIVE", help="An objective's name or path.")]
+
+
+def evaluate(
+    name: ObjectiveName,
+    data: Data = None,
+    params: Parameters = None,
+    changes: Changes = None,
+    as_json: Json = False,
+) -> None:
+    """Score one configuration. A parameter that is not given takes the middle of its range."""
+    objective = open_objective(name, data=data, overrides=parse_assignments("--set", changes))
+    configuration = completed(objective, parse_assignments("--param", params, dotted=False))
+    try:
+        evaluation = objective.evaluate(configuration)
+    except OptikitError:
+        raise
+    except Exception as error:
+        raise NoResultError(f"no result: {describe_error(error)}") from error
+    simulated = getattr(objective, "simulated", False)
+    if as_json:
+        outcome = {"value": evaluation.value, "metrics": evaluation.metrics, "error": evaluation.error}
+        print_json({"params": configuration, **outcome, "simulated": simulated})
+    else:
+        say(f"{name}{' (simulated data)' if simulated else ''}: {shown_params(configuration)}")
+        print_table(["metric", "value"], [("score", evaluation.value), *evaluation.metrics.items()])
+    if evaluation.value is None:
+        raise NoResultError(f"no result: {evaluation.error}")
+
+
+def completed(objective: Objective, given: Mapping[str, Any]) -> Params:
+    space = objective.space
+    middle = space.decode([0.5] * space.width)
+    for name, dimension in space.items():
+        if isinstance(dimension, Permutation):
+            middle[name] = tuple(range(dimension.size))
+    with located("--param"):
+        return space.check({**middle, **given})

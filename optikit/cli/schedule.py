@@ -1,0 +1,97 @@
+"""`optikit schedule`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from optikit._settings import read_toml
+from optikit.cli.evaluate import completed
+from optikit.cli.options import Changes, Data, Json, Parameters, parse_assignments
+from optikit.cli.terminal import print_json, print_table, say, shown
+from optikit.errors import InputError, located
+from optikit.objectives.files import merge
+from optikit.objectives.loading import open_objective
+from optikit.schedule.priorities import MAX_EFFORT, RULES, BestPriority, rule_priority, search_priority
+from optikit.schedule.simulator import Workload
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+
+
+def schedule(
+    source: Annotated[
+        str, typer.Argument(help="An objective, a TOML file with a [deployment] table, or a CSV of timings.")
+    ],
+    data: Data = None,
+    params: Parameters = None,
+    changes: Changes = None,
+    effort: Annotated[
+        int | None, typer.Option(metavar="N", min=1, max=MAX_EFFORT, help="Simulations to spend.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Find the best upload priority for a deployment, without any training."""
+    overrides, given = parse_assignments("--set", changes), parse_assignments("--param", params, dotted=False)
+    path = Path(source)
+    if path.suffix.lower() in _TABLE_SUFFIXES:
+        workload = _bare_workload({"deployment": {"timings": path.name}}, path, overrides, given)
+    elif path.suffix.lower() == ".toml" and set(content := read_toml(path)) <= {"deployment", "training"}:
+        workload = _bare_workload(content, path, overrides, given)
+    else:
+        workload = _objective_workload(source, data, overrides, given)
+    best = search_priority(workload, effort)
+    rules = {
+        rule: workload.time_of(workload.ticks(rule_priority(workload.deployment, rule))) for rule in RULES
+    }
+    (_print_as_json if as_json else _print_for_people)(workload, best, rules)
+
+
+def _objective_workload(
+    name: str, data: Path | None, overrides: dict[str, Any], given: dict[str, Any]
+) -> Workload:
+    from optikit.objectives.hierarchical import HierarchicalObjective
+
+    # Nothing is searched but the priority, so a value outside the space's range is as good as any.
+    objective = open_objective(name, data=data, overrides=merge(overrides, {"space": given}))
+    if not isinstance(objective, HierarchicalObjective):
+        raise InputError(f"{name} has no deployment to schedule")
+    return objective.workload(completed(objective, {}))
+
+
+def _bare_workload(
+    content: dict[str, Any], path: Path, overrides: dict[str, Any], given: dict[str, Any]
+) -> Workload:
+    from optikit.objectives.deployments import ScheduleFile
+
+    content = merge(content, {"training": given})
+    if "capacity" in given:
+        overrides = {**overrides, "capacity": content["training"].pop("capacity")}
+    if "capacity" not in {**content.get("deployment", {}), **overrides, **overrides.get("deployment", {})}:
+        raise InputError(f"{path}: say how many uploads fit at once, as in --set capacity=3")
+    file = ScheduleFile.read(path, content, overrides)
+    with located(path):
+        return file.workload(path.parent)
+
+
+def _print_for_people(workload: Workload, best: BestPriority, rules: dict[str, float]) -> None:
+    deployment, unit = workload.deployment, workload.deployment.time_unit
+    say(
+        f"{deployment.clients} clients, capacity {deployment.capacity}, global_rounds={workload.global_rounds} "
+        f"edge_rounds={workload.edge_rounds} local_steps={workload.local_steps}\n"
+    )
+    times = {"best found": best.time, **rules, "lower bound": best.lower_bound}
+    rows = [(name, time, 100 * (time / (best.lower_bound or 1) - 1)) for name, time in times.items()]
+    print_table(["priority", f"time ({unit})", "above the bound (%)"], rows)
+    proof = "No priority is faster." if best.optimal else f"Best of {best.simulations:,} simulations."
+    say(
+        f"\n{proof}\nUpload order: {', '.join(_upload_order(workload, best))}\npriority={shown(best.priority)}"
+    )
+
+
+def _print_as_json(workload: Workload, best: BestPriority, rules: dict[str, float]) -> None:
+    order, unit = _upload_order(workload, best), workload.deployment.time_unit
+    print_json({**vars(best), "gap": best.gap, "upload_order": order, "time_unit": unit, "rules": rules})
+
+
+def _upload_order(workload: Workload, best: BestPriority) -> list[str]:
+    return [name for _, name in sorted(zip(best.priority, workload.deployment.client_names, strict=True))]

@@ -1,0 +1,162 @@
+"""The `[deployment]` table: timings given as lists, measured in a CSV, or derived from speeds and rates."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, field_validator
+
+from optikit.data.settings import TextSettings
+from optikit.data.timings import read_timings
+from optikit.errors import InputError, unknown
+from optikit.federated.hierarchical import ModelCost
+from optikit.federated.settings import TrainingSettings
+from optikit.objectives.files import OverridableFile
+from optikit.schedule import Deployment
+from optikit.schedule.deployment import MAX_CLIENTS
+from optikit.schedule.simulator import Workload
+
+BITS_PER_PARAMETER = 32
+PASSES_PER_STEP = 3  # forward, and twice that backward
+
+_Timings = tuple[Annotated[float, Field(ge=0)], ...]
+_Rates = tuple[Annotated[float, Field(gt=0)], ...]
+_FROM_CSV = ("edge_of", "clients", "edges", "client_names", "edge_names")
+_PER_CLIENT = ("step_time", "upload_time", "device_speed", "link_rate")
+
+
+class DeploymentSettings(TextSettings):
+    """One number in place of a list stands for every client or edge."""
+
+    timings: str | None = None  # a CSV with a row for each client
+    edge_of: tuple[int, ...] = ()
+    clients: int | None = Field(default=None, ge=1, le=MAX_CLIENTS)  # with `edges`, in place of `edge_of`
+    edges: int | None = Field(default=None, ge=1, le=MAX_CLIENTS)
+    client_names: tuple[str, ...] = ()
+    edge_names: tuple[str, ...] = ()
+    step_time: _Timings = ()
+    upload_time: _Timings = ()
+    device_speed: _Rates = ()  # multiply-adds a second
+    link_rate: _Rates = ()  # bits a second
+    edge_time: Any = 0.0  # also a table by edge name
+    cloud_time: float = Field(default=0.0, ge=0)
+    capacity: int = Field(ge=1)
+    time_unit: str | None = None
+    scale_with_model: bool = True
+
+    @field_validator(*_PER_CLIENT, mode="before")
+    @classmethod
+    def _one_for_all(cls, value: Any) -> Any:
+        return value if isinstance(value, list | tuple) else [value]
+
+
+class Clock:
+    """The deployment for any model and batch size, given the ones that its timings describe."""
+
+    def __init__(self, settings: DeploymentSettings, folder: Path, model: ModelCost, batch_size: int) -> None:
+        self._step_work = model.multiply_adds * batch_size
+        self._parameters = model.parameters
+        self.scales = settings.scale_with_model
+        self._digits = 15 if settings.device_speed else 3
+        if settings.timings is not None:
+            settings = _with_measured(settings, folder / Path(settings.timings).expanduser())
+        self.reference = self._build(settings)
+
+    def deployment(self, model: ModelCost, batch_size: int) -> Deployment:
+        if not self.scales:
+            return self.reference
+        # Factors of few digits keep the timings in simple ratios, so that ties stay ties.
+        compute = float(f"{model.multiply_adds * batch_size / max(self._step_work, 1):.{self._digits}g}")
+        upload = float(f"{model.parameters / self._parameters:.{self._digits}g}")
+        return self.reference.scaled(compute=compute, upload=upload)
+
+    def _build(self, settings: DeploymentSettings) -> Deployment:
+        edge_of = _topology(settings)
+        given = [key for key in _PER_CLIENT if getattr(settings, key)]
+        if given not in (["step_time", "upload_time"], ["device_speed", "link_rate"]):
+            raise InputError(
+                "give step_time and upload_time, or device_speed and link_rate, or a timings file"
+            )
+        steps, uploads = (_for_each(key, getattr(settings, key), len(edge_of)) for key in given)
+        if settings.device_speed:
+            if settings.time_unit not in (None, "s"):
+                raise InputError('time_unit: speeds and rates are per second, so the unit is "s"')
+            steps = [PASSES_PER_STEP * self._step_work / speed for speed in steps]
+            uploads = [BITS_PER_PARAMETER * self._parameters / rate for rate in uploads]
+        return Deployment(
+            edge_of,
+            steps,
+            uploads,
+            _edge_times(settings, min(max(edge_of) + 1, MAX_CLIENTS)),
+            settings.cloud_time,
+            settings.capacity,
+            client_names=settings.client_names,
+            edge_names=settings.edge_names,
+            time_unit=settings.time_unit or ("s" if settings.device_speed else Deployment.time_unit),
+        )
+
+
+class ScheduleFile(OverridableFile):
+    """A deployment on its own, with timings that are taken as they stand."""
+
+    deployment: DeploymentSettings
+    training: TrainingSettings = Field(default_factory=TrainingSettings)
+
+    def workload(self, folder: Path) -> Workload:
+        if self.deployment.device_speed:
+            raise InputError("speeds and rates give timings only for a model; name an objective instead")
+        deployment = Clock(self.deployment, folder, ModelCost(1, 1), 1).reference
+        training = self.training
+        rounds = (training.global_rounds, training.edge_rounds, training.local_steps)
+        return Workload(deployment, *rounds, training.participation)
+
+
+def _with_measured(settings: DeploymentSettings, path: Path) -> DeploymentSettings:
+    for key in (*_FROM_CSV, *_PER_CLIENT):
+        if getattr(settings, key):
+            raise InputError(f"{key}: the timings file gives this; leave one of them out")
+    timings = read_timings(path, **settings.model_dump(include=set(TextSettings.model_fields)))
+    if timings.unit and settings.time_unit not in (None, timings.unit):
+        raise InputError(f'time_unit: "{settings.time_unit}" here, but "{timings.unit}" in {path}')
+    edges = {name: number for number, name in enumerate(dict.fromkeys(timings.edge_names))}
+    measured = {
+        "edge_of": tuple(edges[name] for name in timings.edge_names),
+        "client_names": timings.client_names,
+        "edge_names": tuple(edges),
+        "step_time": timings.step_time,
+        "upload_time": timings.upload_time,
+        "time_unit": settings.time_unit or timings.unit,
+    }
+    return settings.model_copy(update=measured)
+
+
+def _topology(settings: DeploymentSettings) -> list[int]:
+    if settings.edge_of and (settings.clients or settings.edges):
+        raise InputError("give edge_of, or clients and edges, not both")
+    if settings.edge_of:
+        return list(settings.edge_of)
+    clients = settings.clients or len(settings.client_names)
+    edges = settings.edges or len(settings.edge_names) or 1
+    if not clients:
+        raise InputError("give edge_of, or clients and edges, or a timings file")
+    if edges > clients:
+        raise InputError(f"edges: {edges} edges for {clients} clients would leave an edge with no clients")
+    return [client * edges // clients for client in range(clients)]
+
+
+def _for_each(key: str, values: tuple[float, ...], clients: int) -> list[float]:
+    if len(values) not in (1, clients):
+        raise InputError(f"{key} has {len(values)} entries for {clients} clients")
+    return list(values) * (clients // len(values))
+
+
+def _edge_times(settings: DeploymentSettings, edges: int) -> list[Any]:
+    times = settings.edge_time
+    if not isinstance(times, dict):
+        return list(times) if isinstance(times, list | tuple) else [times] * edges
+    for name in times:
+        if name not in settings.edge_names:
+            raise InputError(f"edge_time: {unknown('edge', name, settings.edge_names)}")
+    for name in settings.edge_names:
+        if name not in times:
+            raise InputError(f'edge_time: no time is given for "{name}"')
+    return [times[name] for name in settings.edge_names]

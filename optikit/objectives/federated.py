@@ -1,0 +1,89 @@
+"""What the federated objectives share, whichever protocol trains the model."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+from optikit.errors import InputError
+from optikit.federated.hierarchical import model_identity
+from optikit.objectives.federated_loss import FederatedLoss
+from optikit.objectives.loss import LossKey, Request, Training
+from optikit.objectives.loss_time import LossTimeObjective, Weights
+from optikit.space import Choice, Dimension, Fixed, Float, Int, Params, Permutation, Space
+
+LossOn = Literal["validation", "train"]
+
+
+class FederatedObjective(LossTimeObjective):
+    """Every parameter is a loss parameter, but for the protocol's `time_params`."""
+
+    loss: FederatedLoss[Any]
+
+    def __init__(
+        self,
+        space: Space,
+        loss: FederatedLoss[Any],
+        time: Callable[[Params], float],
+        weights: Weights,
+        *,
+        loss_on: LossOn,
+        name: str,
+        time_unit: str,
+    ) -> None:
+        self.loss_on, self.time_unit = loss_on, time_unit
+        self.simulated = loss.dataset.simulated
+        scores = ("r2", "mae", "rmse") if loss.dataset.classes is None else ("accuracy",)
+        self.metric_names = ("loss", "time", *scores, "train_loss", "validation_loss")
+        super().__init__(
+            space, loss=loss, loss_params=(), time=time, **vars(weights), loss_floor=0, name=name
+        )
+
+    def metrics_of(self, training: Training, key: LossKey) -> dict[str, float]:
+        metrics = training.after(key.rounds)
+        named = {
+            name if "loss" in name else name.removeprefix("validation_"): x for name, x in metrics.items()
+        }
+        return {"loss": metrics[f"{self.loss_on}_loss"], **named}
+
+    def identity(self) -> dict[str, Any]:
+        loss = self.loss
+        return {
+            **super().identity(),
+            "objective": loss.protocol,  # the file may be renamed, as its content is all here
+            "data": loss.dataset.fingerprint,
+            "partition": loss.partitioning.model_dump(),
+            "model": model_identity(loss.settings({})[0]),
+            "training": loss.training.model_dump(exclude={"memory_limit_mb"}),
+            "training_seed": loss.seed,
+            "loss_on": self.loss_on,
+        }
+
+    def check_time_param(self, name: str, value: Any) -> None:
+        """Refuse a value that one of the protocol's `time_params` cannot take."""
+
+    def _take_space(self, space: Space) -> None:
+        """Try each parameter's extremes now, so that a wrong range is refused before any training."""
+        self.loss_params = tuple(name for name in space if name not in self.loss.time_params)
+        super()._take_space(space)
+        middle = self.request(space.decode([0.5] * space.width)).params
+        self.loss.key(Request(middle))
+        for name, dimension in space.items():
+            for value in _extremes(dimension):
+                if name in self.loss_params:
+                    self.loss.key(Request({**middle, name: value}))
+                else:
+                    self.check_time_param(name, value)
+
+
+def _extremes(dimension: Dimension) -> list[Any]:
+    match dimension:
+        case Fixed(value):
+            return [value]
+        case Choice(values):
+            return list(values)
+        case Int(low):
+            return [low, dimension.values[-1]]
+        case Float(low, high):
+            return [low, high, low + (high - low) / 3.1]  # a value between shows if it must be whole
+        case Permutation(size):
+            return [tuple(range(size))]
+    raise InputError(f"cannot search over {dimension!r}")

@@ -1,0 +1,103 @@
+"""What every kind of objective file shares: its space, and overrides of its keys."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from optikit._settings import Settings, read_toml
+from optikit._workspace_files import find_file
+from optikit.errors import InputError, located
+from optikit.objectives.base import Objective
+from optikit.space import Space
+from optikit.space.files import override_space, space_from_table
+
+
+@dataclass(frozen=True)
+class Loading:
+    """One loading of an objective file."""
+
+    path: Path
+    data: Any = None  # the user's --data
+    space_given: str | Path | Mapping[str, Any] | None = None  # in place of the file's own
+    space_changes: Mapping[str, Any] = field(default_factory=dict)
+    shared: dict[str, Any] = field(default_factory=dict)  # what the scenarios of one study load only once
+
+    def space(self, own: Any, *, permutation_size: int | None = None) -> tuple[Space, str]:
+        """The space to search, and where to say that a fault in it lies."""
+        given = own if self.space_given is None else self.space_given
+        place = f"{self.path}: space"
+        if isinstance(given, str | Path):
+            with located(place):
+                path = find_file("search_spaces", given, named_in=self.path)
+            given, place = read_toml(path), str(path)
+        if given is None and not self.space_changes:
+            raise InputError(f"{self.path}: no search space is given; name one with the key space")
+        with located(place):
+            if not isinstance(given, Mapping | None):
+                raise InputError(f"should be a name, a path or a table, not {given!r:.60}")
+            space = (
+                given if isinstance(given, Space) else space_from_table(_sized(given or {}, permutation_size))
+            )
+        if not self.space_changes:
+            return space, place
+        with located("space"):
+            return override_space(space, _sized(self.space_changes, permutation_size)), "space"
+
+
+class OverridableFile(Settings):
+    """A file whose keys a study, a scenario or `--set` may change."""
+
+    @classmethod
+    def read(cls, path: Path, content: Mapping[str, Any], overrides: Mapping[str, Any]) -> Self:
+        """A fault that the file has on its own is blamed on the file; any other on the overrides."""
+        try:
+            return cls.parse(merge(content, cls._placed(overrides)))
+        except InputError as fault:
+            try:
+                cls.parse(content)
+            except InputError as own_fault:
+                if str(own_fault) == str(fault):
+                    raise InputError(f"{path}: {fault}") from None
+            raise
+
+    @classmethod
+    def _placed(cls, overrides: Mapping[str, Any]) -> dict[str, Any]:
+        """`overrides` with a key that only one table has, such as capacity, moved into that table."""
+        tables = {
+            name: getattr(info.annotation, "model_fields", {}) for name, info in cls.model_fields.items()
+        }
+        placed: dict[str, Any] = {}
+        for key, value in overrides.items():
+            homes = [] if key in tables else [name for name, keys in tables.items() if key in keys]
+            placed = merge(placed, {homes[0]: {key: value}} if len(homes) == 1 else {key: value})
+        return placed
+
+
+class ObjectiveFile(OverridableFile):
+    """The keys of an objective file of one kind."""
+
+    kind: str = "hierarchical"
+    description: str = ""
+    space: Any = None  # a name, a path, or a table of parameters
+
+    @abstractmethod
+    def build(self, loading: Loading) -> Objective: ...
+
+
+def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`base` with `changes` laid over it, table by table. A table that states its type replaces the old one."""
+    merged = dict(base)
+    for key, change in changes.items():
+        both_tables = isinstance(change, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = merge(merged[key], change) if both_tables and "type" not in change else change
+    return merged
+
+
+def _sized(table: Mapping[str, Any], size: int | None) -> Mapping[str, Any]:
+    """A priority with no size has one place for each client."""
+    priority = table.get("priority")
+    if size and isinstance(priority, Mapping) and priority.get("type") == "permutation":
+        return {**table, "priority": {"size": size, **priority}}
+    return table

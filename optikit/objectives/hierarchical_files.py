@@ -1,0 +1,35 @@
+"""Objective files of the kind "hierarchical"."""
+
+from pydantic import Field
+
+from optikit.errors import located
+from optikit.federated.hierarchical import model_cost
+from optikit.federated.settings import TrainingSettings
+from optikit.objectives.deployments import Clock, DeploymentSettings
+from optikit.objectives.federated_files import FederatedFile
+from optikit.objectives.files import Loading
+from optikit.objectives.hierarchical import HierarchicalLoss, HierarchicalObjective
+
+
+class HierarchicalFile(FederatedFile):
+    training: TrainingSettings = Field(default_factory=TrainingSettings)
+    deployment: DeploymentSettings
+
+    def build(self, loading: Loading) -> HierarchicalObjective:
+        weights, dataset = self.weights(loading), self.dataset(loading)
+        with located(loading.path):
+            model = self.anchored_model(loading.path.parent)
+            with located("model"):
+                cost = model_cost(model, dataset.input_shape, dataset.outputs)
+            with located("deployment"):
+                clock = Clock(self.deployment, loading.path.parent, cost, self.training.batch_size)
+            names, edge_of = clock.reference.client_names, clock.reference.edge_of
+            parts = (dataset, self.partition, names, model, self.training, self.training_seed)
+            loss = self.shared_loss(
+                loading, [names, edge_of], lambda: HierarchicalLoss(*parts, edge_of=edge_of)
+            )
+        space, place = loading.space(self.space, permutation_size=clock.reference.clients)
+        with located(place):
+            return HierarchicalObjective(
+                space, loss, clock, weights, loss_on=self.loss_on, name=loading.path.stem
+            )

@@ -1,0 +1,64 @@
+"""From a name, a path or a reference to Python code, to an objective."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from optikit._settings import read_toml
+from optikit._workspace_files import find_file
+from optikit.errors import InputError, located, unknown
+from optikit.objectives.base import Objective
+from optikit.objectives.files import Loading, ObjectiveFile
+from optikit.objectives.user_code import names_code
+
+# An objective file's `kind`, and the class that reads such a file.
+_KINDS = {
+    "hierarchical": "optikit.objectives.hierarchical_files:HierarchicalFile",
+    "python": "optikit.objectives.user_code:PythonFile",
+}
+
+
+def load_objective(
+    name: str | Path,
+    *,
+    data: Any = None,
+    space: str | Path | Mapping[str, Any] | None = None,
+    **overrides: Any,
+) -> Objective:
+    """The objective in a file, given by its path or its name in `objectives/`, or as "file.py:name".
+
+    `data` is a data file, a folder or a `Dataset`. `space` replaces the file's space. Other keywords override
+    the file's keys, as in `loss_weight=0.8` or `deployment={"capacity": 3}`.
+    """
+    if isinstance(space, str | Path):
+        space = find_file("search_spaces", space).absolute()
+    return open_objective(name, data=data, space=space, overrides=overrides)
+
+
+def open_objective(
+    reference: str | Path,
+    *,
+    data: Any = None,
+    space: Path | Mapping[str, Any] | None = None,
+    overrides: Mapping[str, Any],
+    named_in: Path | None = None,
+    shared: dict[str, Any] | None = None,
+) -> Objective:
+    """As `load_objective`, for a file that names it. `overrides["space"]` changes single parameters."""
+    if names_code(str(reference)):
+        path, content = named_in or Path(Path(reference).name), {"kind": "python", "function": str(reference)}
+    else:
+        path = find_file("objectives", reference, named_in=named_in)
+        content = read_toml(path)
+    kind = str(content.get("kind", "python" if "function" in content else "hierarchical"))
+    if kind not in _KINDS:
+        with located(path):
+            raise unknown("kind", kind, _KINDS)
+    overrides = dict(overrides)
+    space_changes = overrides.pop("space", {})
+    if not isinstance(space_changes, Mapping):
+        raise InputError(f"space: should be a table of changed parameters here, not {space_changes!r:.60}")
+    reader: type[ObjectiveFile] = resolve_name(_KINDS[kind])
+    loading = Loading(path, data, space, space_changes, {} if shared is None else shared)
+    return reader.read(path, content, overrides).build(loading)

@@ -1,0 +1,182 @@
+"""The score that weighs a training's loss against the time it would take."""
+
+import copy
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from time import sleep
+from typing import Any, Self
+
+from optikit.errors import InputError, located, unknown
+from optikit.objectives.base import Objective, function_name
+from optikit.objectives.evaluation import Evaluation, as_float
+from optikit.objectives.loss import FunctionLoss, Loss, LossKey, Request, Training
+from optikit.objectives.table import DiskTable, LossTable, MemoryTable
+from optikit.space import Choice, Params, Space
+from optikit.space.values import finite_number
+
+CLAIM_POLL_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class Weights:
+    """How loss and time make one score."""
+
+    loss_weight: float
+    time_weight: float
+    time_scale: float  # the time at which normalised time is 1 - 1/e
+
+    def __post_init__(self) -> None:
+        for name in ("loss_weight", "time_weight", "time_scale"):
+            object.__setattr__(self, name, finite_number(name, getattr(self, name), least=0))
+        if self.time_scale == 0:
+            raise InputError("time_scale must be above 0")
+        if self.loss_weight == self.time_weight == 0:
+            raise InputError("loss_weight and time_weight cannot both be 0")
+
+    def score(self, loss: float, time: float) -> float:
+        return self.loss_weight * loss - self.time_weight * math.expm1(-time / self.time_scale)
+
+
+class LossTimeObjective(Objective):
+    """`loss_weight * loss + time_weight * (1 - exp(-time / time_scale))` around any trainer.
+
+    `loss` is given a dict of the `loss_params` alone, once for each distinct set of them, and returns the loss
+    or a dict of metrics with "loss" among them. `time` is given every parameter. With a `name` and a
+    `version`, losses outlive the process in the loss table. `loss_floor` is a value that no loss is below.
+    """
+
+    def __init__(
+        self,
+        space: Mapping[str, Any],
+        *,
+        loss: Callable[[Params], Any] | Loss,
+        loss_params: Sequence[str],
+        time: Callable[[Params], float],
+        loss_weight: float = 0.6,
+        time_weight: float = 0.4,
+        time_scale: float = 50_000,
+        loss_floor: float | None = None,
+        name: str | None = None,
+        version: object = None,
+    ) -> None:
+        super().__init__(space, name=name, version=version)
+        if not callable(time) or not (callable(loss) or isinstance(loss, Loss)):
+            raise InputError("loss and time must be functions of a dict of parameters")
+        if isinstance(loss_params, str):
+            raise InputError(f'loss_params must be a list of names, such as ["{loss_params}"]')
+        self.loss = loss if isinstance(loss, Loss) else FunctionLoss(loss, name, self.version)
+        self.loss_params = tuple(loss_params)
+        self.time = time
+        self.weights = Weights(loss_weight, time_weight, time_scale)
+        self.loss_floor = None if loss_floor is None else finite_number("loss_floor", loss_floor)
+        recognisable = isinstance(loss, Loss) or (name is not None and version is not None)
+        self.table: LossTable = DiskTable() if recognisable else MemoryTable()
+        self._take_space(self.space)
+
+    def evaluate(self, params: Mapping[str, Any]) -> Evaluation:
+        params = self.check(params)
+        time = self.time_of(params)
+        request = self.request(params)
+        key = self.loss.key(request)
+        return self.assemble(self._fetch(request, key), key, time)
+
+    def check(self, params: Mapping[str, Any]) -> Params:
+        return self.space.check(params)
+
+    def request(self, params: Mapping[str, Any]) -> Request:
+        return Request({name: params[name] for name in self.loss_params})
+
+    def time_of(self, params: Mapping[str, Any]) -> float:
+        time = as_float("the time", self.time(dict(params)))
+        if not 0 <= time < math.inf:
+            raise InputError(f"the time must be finite and at least 0, got {time}")
+        return time
+
+    def metrics_of(self, training: Training, key: LossKey) -> dict[str, float]:
+        return training.after(key.rounds)
+
+    def assemble(self, training: Training, key: LossKey, time: float) -> Evaluation:
+        metrics = {**self.metrics_of(training, key), "time": time}
+        if not math.isfinite(metrics["loss"]):
+            return Evaluation(None, metrics, error=f"the training diverged: its loss is {metrics['loss']}")
+        return Evaluation(self.weights.score(metrics["loss"], time), metrics)
+
+    def known_losses(self) -> list[tuple[Params, dict[str, float]]]:
+        """The loss parameters and metrics of each training in the table that lies in this space."""
+        loss_space = self.space.subspace(self.loss_params)
+        example = loss_space.decode([0.5] * loss_space.width)
+        known = {}
+        for stored in self.table.params_of(self.loss.key(Request(example)).family):
+            try:
+                params = loss_space.check({name: stored[name] for name in loss_space if name in stored})
+                key = self.loss.key(Request(params))
+            except InputError:
+                continue
+            if training := self.table.get(key):
+                known[loss_space.pack(params)] = params, self.metrics_of(training, key)
+        return list(known.values())
+
+    def recall(self, packed: bytes, metrics: Mapping[str, float], seconds: float) -> None:
+        """Take a stored trial's loss back in, so that a resumed run does not train it again."""
+        if isinstance(self.table, MemoryTable) and "loss" in metrics:
+            key = self.loss.key(self.request(self.space.unpack(packed)))
+            if self.table.get(key) is None:
+                self.table.put(
+                    key, Training({k: v for k, v in metrics.items() if k != "time"}, seconds=seconds)
+                )
+
+    def cost(self, params: Mapping[str, Any]) -> float | None:
+        """The work of training these loss parameters, in any unit but the clock's. None if unknown."""
+        return None
+
+    def fastest(self, params: Mapping[str, Any], effort: int) -> tuple[Params, int] | None:
+        """`params` with the time-only ones solved in about `effort` time calls, and the calls spent.
+
+        None, unless the objective knows a better way than search on `time`.
+        """
+        return None
+
+    def identity(self) -> dict[str, Any]:
+        identity = {**super().identity(), **vars(self.weights), "loss_params": sorted(self.loss_params)}
+        if self.name is None and isinstance(self.loss, FunctionLoss):
+            identity["objective"] = f"{function_name(self.loss.function)} and {function_name(self.time)}"
+        return identity
+
+    def with_space(self, space: Space) -> Self:
+        other = copy.copy(self)
+        other._take_space(space)
+        return other
+
+    def with_weights(self, **changes: float) -> Self:
+        """The same trainings under another `loss_weight`, `time_weight` or `time_scale`."""
+        other = copy.copy(self)
+        other.weights = Weights(**{**vars(self.weights), **changes})
+        return other
+
+    def _take_space(self, space: Space) -> None:
+        self.space = space
+        for name in self.loss_params:
+            if name not in space:
+                with located("loss_params"):
+                    raise unknown("parameter", name, space)
+            if isinstance(choice := space[name], Choice) and isinstance(self.loss, FunctionLoss):
+                self.loss.distinguish(
+                    [x for x in choice.values if not isinstance(x, int | float | str | tuple)]
+                )
+
+    def _fetch(self, request: Request, key: LossKey) -> Training:
+        """The table's entry: found, trained here, or awaited from whoever is training it."""
+        while (training := self.table.get(key)) is None:
+            release = self.table.claim(key)
+            if release is None:
+                sleep(CLAIM_POLL_SECONDS)
+                continue
+            try:
+                if (training := self.table.get(key)) is None:
+                    training = self.loss.train(request)
+                    self.table.put(key, training)
+                return training
+            finally:
+                release()
+        return training

@@ -1,0 +1,204 @@
+"""The loss table: every training, kept once and shared between runs, optimizers and processes."""
+
+import hashlib
+import json
+import logging
+import os
+import sqlite3
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any, Protocol
+
+import platformdirs
+from filelock import FileLock, Timeout
+
+from optikit._database import BUSY_SECONDS, DamagedFileError, Format
+from optikit.objectives.loss import LossKey, Training
+from optikit.space import Params
+
+Release = Callable[[], object]
+
+FORMAT = Format(
+    what="loss table",
+    application_id=0x4F4B4C54,
+    version=1,
+    schema=(
+        """CREATE TABLE trainings (
+            digest TEXT PRIMARY KEY, family TEXT NOT NULL, params TEXT NOT NULL, rounds INTEGER NOT NULL,
+            seconds REAL NOT NULL, outcome TEXT NOT NULL, weights BLOB, checksum TEXT NOT NULL)""",
+        "CREATE INDEX by_family ON trainings (family)",
+    ),
+)
+_ENTRIES_IN_MEMORY = 4096
+
+
+class LossTable(Protocol):
+    def get(self, key: LossKey) -> Training | None:
+        """The entry for `key`, if there is one with enough rounds."""
+
+    def put(self, key: LossKey, training: Training) -> None: ...
+
+    def claim(self, key: LossKey) -> Release | None:
+        """The sole right to train `key`, until the returned function is called. None if another has it."""
+
+    def params_of(self, family: str) -> list[Params]:
+        """The parameters of every entry in `family`."""
+
+
+class MemoryTable:
+    """For a function without a name and version, which nothing could recognise in another process."""
+
+    def __init__(self) -> None:
+        self._entries: dict[str, tuple[LossKey, Training]] = {}
+        self._claims: dict[str, object] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_entries": dict(self._entries), "_claims": {}}
+
+    def get(self, key: LossKey) -> Training | None:
+        entry = self._entries.get(key.digest)
+        return entry[1] if entry and entry[1].rounds >= key.rounds else None
+
+    def put(self, key: LossKey, training: Training) -> None:
+        self._entries[key.digest] = key, training
+
+    def claim(self, key: LossKey) -> Release | None:
+        ticket = object()
+        if self._claims.setdefault(key.digest, ticket) is not ticket:  # one atomic step, so threads are safe
+            return None
+        return lambda: self._claims.pop(key.digest)
+
+    def params_of(self, family: str) -> list[Params]:
+        return [key.params for key, _ in self._entries.values() if key.family == family]
+
+
+class DiskTable:
+    """One SQLite file in the cache folder. No connection stays open, so it may be forked or pickled."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        default = os.environ.get("OPTIKIT_CACHE_DIR") or platformdirs.user_cache_dir("optikit")
+        self.folder = Path(folder or default).expanduser().absolute()
+        self.path = self.folder / "losses.db"
+        self._recent: dict[str, Training] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DiskTable, (self.folder,)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, DiskTable) and self.path == other.path
+
+    def __hash__(self) -> int:
+        return hash(self.path)
+
+    def get(self, key: LossKey) -> Training | None:
+        training = self._recent.get(key.digest)
+        if training is None or training.rounds < key.rounds:
+            training = self._read(key)
+        return training
+
+    def put(self, key: LossKey, training: Training) -> None:
+        outcome = json.dumps({"metrics": training.metrics, "curves": training.curves})
+        checksum = _checksum(key.digest, outcome, training.weights)
+        row = (key.digest, key.family, json.dumps(key.params), training.rounds, training.seconds)
+        self._execute(
+            """INSERT INTO trainings VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (digest) DO UPDATE
+            SET params = excluded.params, rounds = excluded.rounds, seconds = excluded.seconds,
+                outcome = excluded.outcome, weights = excluded.weights, checksum = excluded.checksum
+            WHERE excluded.rounds > rounds""",
+            (*row, outcome, training.weights, checksum),
+        )
+        self._remember(key, training)
+
+    def claim(self, key: LossKey) -> Release | None:
+        # The system drops a file lock with its process, so a killed run blocks nobody.
+        lock = FileLock(self.folder / "locks" / key.digest, thread_local=False)
+        with FORMAT.faults(self.path):
+            try:
+                lock.acquire(blocking=False)
+            except Timeout:
+                return None
+        return lock.release
+
+    def params_of(self, family: str) -> list[Params]:
+        rows = self._execute("SELECT params FROM trainings WHERE family = ? ORDER BY digest", (family,))
+        return [json.loads(params) for (params,) in rows]
+
+    def summary(self) -> dict[str, Any]:
+        entries, seconds = 0, 0.0
+        if self.path.exists():
+            [(entries, seconds)] = self._execute("SELECT count(*), total(seconds) FROM trainings")
+        return {
+            "path": str(self.path),
+            "trainings": entries,
+            "training_seconds": seconds,
+            "bytes": self.path.stat().st_size if self.path.exists() else 0,
+            "set_aside": [str(path) for path in self._damaged_copies()],
+        }
+
+    def clear(self) -> int:
+        """Empty the table and remove damaged copies. Returns how many trainings it held."""
+        held: int = self.summary()["trainings"]
+        self._recent.clear()
+        if self.path.exists():
+            self._execute("DELETE FROM trainings")
+            self._execute("VACUUM")
+        with FORMAT.faults(self.path):
+            for path in self._damaged_copies():
+                path.unlink()
+        return held
+
+    def _read(self, key: LossKey) -> Training | None:
+        rows = self._execute(
+            "SELECT seconds, CAST(outcome AS BLOB), weights, CAST(checksum AS BLOB) FROM trainings "
+            "WHERE digest = ? AND rounds >= ?",
+            (key.digest, key.rounds),
+        )
+        if not rows:
+            return None
+        seconds, outcome, weights, checksum = rows[0]
+        if checksum != _checksum(key.digest, outcome, weights).encode():
+            self._set_aside(f"{self.path}: an entry of the loss table is damaged")
+            return None
+        training = Training(**json.loads(outcome), seconds=seconds, weights=weights)
+        self._remember(key, training)
+        return training
+
+    def _remember(self, key: LossKey, training: Training) -> None:
+        if len(self._recent) >= _ENTRIES_IN_MEMORY:
+            self._recent.clear()
+        if training.weights is None:
+            self._recent[key.digest] = training
+
+    def _execute(self, statement: str, values: tuple[Any, ...] = ()) -> list[Any]:
+        try:
+            return self._execute_once(statement, values)
+        except DamagedFileError as error:
+            self._set_aside(str(error))
+            return self._execute_once(statement, values)
+
+    def _execute_once(self, statement: str, values: tuple[Any, ...]) -> list[Any]:
+        with FORMAT.faults(self.path):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with closing(
+                sqlite3.connect(self.path, timeout=BUSY_SECONDS, isolation_level=None)
+            ) as connection:
+                FORMAT.create_if_empty(connection)
+                FORMAT.check(connection, self.path)
+                return connection.execute(statement, values).fetchall()
+
+    def _set_aside(self, reason: str) -> None:
+        aside = self.folder / f"losses.damaged-{time.time_ns()}.db"
+        self._recent.clear()
+        with FORMAT.faults(self.path), suppress(FileNotFoundError):  # another process may have been first
+            self.path.rename(aside)
+            logging.getLogger("optikit").warning("%s; it is set aside as %s", reason, aside.name)
+
+    def _damaged_copies(self) -> list[Path]:
+        return sorted(self.folder.glob("losses.damaged-*.db"))
+
+
+def _checksum(digest: str, outcome: str | bytes, weights: bytes | None) -> str:
+    content = outcome.encode() if isinstance(outcome, str) else outcome
+    return hashlib.sha256(digest.encode() + content + (weights or b"")).hexdigest()

@@ -1,0 +1,137 @@
+"""Ask and tell, with exact budgets. An algorithm adds `propose` and `observe` and nothing else."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from optikit import _settings
+from optikit._seeds import generator
+from optikit.errors import AskTellError, InputError, located
+from optikit.objectives.evaluation import Evaluation, as_evaluation
+from optikit.objectives.limits import apply_limits
+from optikit.optimizers.problem import Problem
+from optikit.space import Params
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Candidate:
+    """A configuration to evaluate and hand back to `tell`."""
+
+    number: int
+    params: Params
+    trainings: int = 0  # distinct loss keys so far, this candidate's included
+
+
+class Optimizer(ABC):
+    """Minimises over `problem.space`. A subclass never reads the clock and draws only from `self.rng`."""
+
+    class Settings(_settings.Settings):
+        """The algorithm's own settings; a subclass declares its fields."""
+
+    needs_structure: ClassVar[bool] = False  # True if it works on a LossTimeObjective only
+
+    def __init__(self, problem: Problem, settings: Any) -> None:
+        if self.needs_structure and problem.structure is None:
+            raise InputError("this optimizer needs a LossTimeObjective, as it uses loss and time apart")
+        self.problem = problem
+        self.space = problem.space
+        self.settings = settings
+        self.rng = generator(problem.seed, "search")
+        self.evaluations = 0  # candidates handed out
+        self.time_calls = 0  # calls of the objective's time function outside evaluations
+        self.stopped_by: str | None = None
+        self._counts_keys = problem.structure is not None or problem.trainings is not None
+        self._keys: set[bytes] = set()
+        self._starting_points: list[Params] = []
+        self._untold: set[Candidate] = set()
+        self._told: dict[int, Evaluation] = {}
+
+    @abstractmethod
+    def propose(self) -> list[Params]:
+        """The next batch, of the algorithm's own size. Empty if nothing is left to try."""
+
+    @abstractmethod
+    def observe(self, evaluations: Sequence[Evaluation]) -> None:
+        """The results of the last `propose`, whole and in order. Not called once the search has ended."""
+
+    def adopt(self, params: Sequence[Params], evaluations: Sequence[Evaluation]) -> None:  # noqa: B027
+        """Results that the algorithm did not propose. Called at most once, before the first `propose`."""
+
+    def close(self) -> None:  # noqa: B027
+        """Free any thread or process. Called when the search ends or is abandoned, perhaps twice."""
+
+    @property
+    def trainings(self) -> int:
+        """The distinct loss keys handed out."""
+        return len(self._keys)
+
+    def progress(self, ahead: Any = 0) -> Any:
+        """The share spent of the tighter limit, `ahead` evaluations from now (a number or an array)."""
+        problem = self.problem
+        spent: float = self.evaluations
+        if problem.horizon < problem.budget:
+            spent = max(spent, problem.budget * self.trainings / problem.horizon)
+        return (spent + ahead) / problem.budget
+
+    def ask(self) -> list[Candidate]:
+        """The next batch of candidates; empty once a limit is reached."""
+        if self._untold:
+            raise AskTellError(f"ask was called while {len(self._untold)} candidates are still untold")
+        if self.stopped_by is None and self.evaluations >= self.problem.budget:
+            self.stopped_by = "budget"
+        batch = [] if self.stopped_by else self._admit(self._next_proposals())
+        self._untold = set(batch)
+        if not batch:
+            self.close()
+        return batch
+
+    def tell(self, candidate: Candidate, result: float | Evaluation | None) -> None:
+        """Report a candidate's value, its `Evaluation`, or None for a failure. Any order will do."""
+        if not isinstance(candidate, Candidate) or candidate not in self._untold:
+            raise AskTellError("this candidate was already told, or did not come from this optimizer's ask")
+        self._told[candidate.number] = apply_limits(as_evaluation(result), self.problem.limits)
+        self._untold.remove(candidate)
+
+    def start_from(self, initial: Iterable[Mapping[str, Any]]) -> None:
+        """Have these configurations evaluated first, within the budget."""
+        for position, params in enumerate([initial] if isinstance(initial, Mapping) else initial):
+            with located(f"initial[{position}]"):
+                self._starting_points.append(self.space.check(params))
+
+    def go_on_from(self, params: Sequence[Params], evaluations: Sequence[Evaluation]) -> None:
+        """Count these earlier trials as spent, and learn from them. Only before the first `ask`."""
+        self.rng = generator(self.problem.seed, "search", len(params))  # or it would propose them again
+        self.evaluations = len(params)
+        self._starting_points = []
+        if self._counts_keys:
+            self._keys = {self.problem.key_space.pack(one) for one in params}
+        self.adopt(params, evaluations)
+
+    def _next_proposals(self) -> list[Params]:
+        results = [self._told[number] for number in sorted(self._told)]
+        self._told = {}
+        if self._starting_points and not results:
+            return self._starting_points
+        if self._starting_points:
+            self.adopt(self._starting_points, results)
+            self._starting_points = []
+        elif results:
+            self.observe(results)
+        return self.propose()
+
+    def _admit(self, proposals: list[Params]) -> list[Candidate]:
+        """The proposals that fit both limits, up to the first that does not."""
+        batch = []
+        for params in proposals[: self.problem.budget - self.evaluations]:
+            if self._counts_keys:
+                key = self.problem.key_space.pack(params)
+                if key not in self._keys and self.trainings == self.problem.trainings:
+                    self.stopped_by = "trainings"
+                    break
+                self._keys.add(key)
+            batch.append(Candidate(self.evaluations, dict(params), self.trainings))
+            self.evaluations += 1
+        if not proposals:
+            self.stopped_by = "trainings" if self.trainings == self.problem.trainings else "exhausted"
+        return batch

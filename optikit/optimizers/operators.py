@@ -1,0 +1,84 @@
+"""Genetic operators. Those on `Units` take and give one row for each child."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from optikit.space import Choice, Int, Permutation
+from optikit.space.dimensions import Units
+
+
+def simulated_binary_crossover(mothers: Units, fathers: Units, index: float, rng: Generator) -> Units:
+    """Each gene lands near one parent's or the other's, spread in proportion to their distance."""
+    draw = rng.random(mothers.shape)
+    spread = np.where(draw < 0.5, 2 * draw, 0.5 / (1 - draw)) ** (1 / (index + 1))
+    side = np.where(rng.random(mothers.shape) < 0.5, 1, -1)
+    return np.clip((mothers + fathers) / 2 + side * spread * (mothers - fathers) / 2, 0, 1)
+
+
+def polynomial_mutation(genes: Units, index: float, rng: Generator) -> Units:
+    """A step of either sign, mostly small."""
+    draw = rng.random(genes.shape)
+    step = 1 - (2 * np.minimum(draw, 1 - draw)) ** (1 / (index + 1))
+    return np.clip(genes + np.where(draw < 0.5, -step, step), 0, 1)
+
+
+def snap(dimension: Int, genes: Units, before: Units, mutated: NDArray[np.bool_]) -> Units:
+    """Move genes to their cells' middles. A mutation too small to leave its cell goes to the next one."""
+    values, earlier = np.array(dimension.decode(genes)), np.array(dimension.decode(before))
+    stuck = mutated[:, 0] & (values == earlier)
+    nudged = values + stuck * np.where(genes[:, 0] < before[:, 0], -dimension.step, dimension.step)
+    return np.array([dimension.encode(x) for x in nudged.clip(dimension.low, dimension.values[-1]).tolist()])
+
+
+def breed_choices(dimension: Choice, mothers: Units, fathers: Units, rate: float, rng: Generator) -> Units:
+    """One parent's value or, as a mutation, any other: a choice has no neighbours."""
+    inherited = np.where(rng.random(mothers.shape) < 0.5, mothers, fathers)
+    cells = np.minimum(np.floor(inherited * dimension.count), dimension.count - 1)
+    shift = rng.integers(1, max(dimension.count, 2), size=mothers.shape) * (rng.random(mothers.shape) < rate)
+    return ((cells + shift) % dimension.count + 0.5) / dimension.count  # type: ignore[no-any-return]
+
+
+def breed_orders(
+    dimension: Permutation, mothers: Units, fathers: Units, rate: float, rng: Generator
+) -> Units:
+    """Order crossover, then a swap, an insertion or a reversal. A copy of a parent is always mutated."""
+    count = len(mothers)
+    cuts = np.sort(rng.integers(dimension.size + 1, size=(count, 2))).tolist()
+    sources = rng.integers(dimension.size, size=count)
+    targets = (sources + rng.integers(1, max(dimension.size, 2), size=count)) % dimension.size
+    mutations = rng.integers(len(ORDER_MUTATIONS), size=count)
+    mutated = rng.random(count) < rate
+    children = []
+    for i, parents in enumerate(zip(dimension.decode(mothers), dimension.decode(fathers), strict=True)):
+        child = order_crossover(*parents, *cuts[i])
+        if mutated[i] or (rate > 0 and tuple(child) in parents):
+            ORDER_MUTATIONS[mutations[i]](child, sources[i], targets[i])
+        children.append(child)
+    return (np.array(children) + 0.5) / dimension.size
+
+
+def order_crossover(mother: Sequence[int], father: Sequence[int], start: int, stop: int) -> list[int]:
+    """The mother's slice stays in place; the other entries fill the rest in the father's order."""
+    kept = list(mother[start:stop])
+    taken = set(kept)
+    others = [entry for entry in father if entry not in taken]
+    return others[:start] + kept + others[start:]
+
+
+def swap(order: list[int], source: int, target: int) -> None:
+    order[source], order[target] = order[target], order[source]
+
+
+def insert(order: list[int], source: int, target: int) -> None:
+    order.insert(target, order.pop(source))
+
+
+def reverse(order: list[int], source: int, target: int) -> None:
+    span = slice(min(source, target), max(source, target) + 1)
+    order[span] = order[span][::-1]
+
+
+ORDER_MUTATIONS = (swap, insert, reverse)

@@ -1,0 +1,25 @@
+"""Independent uniform draws: the baseline that any search must beat."""
+
+from collections.abc import Sequence
+
+from pydantic import Field
+
+from optikit.objectives.evaluation import Evaluation
+from optikit.optimizers.base import Optimizer
+from optikit.space import Params, Permutation
+
+
+class RandomSearch(Optimizer):
+    class Settings(Optimizer.Settings):
+        batch_size: int = Field(default=32, ge=1, le=100_000)
+
+    def propose(self) -> list[Params]:
+        positions = self.rng.random((self.settings.batch_size, self.space.width))
+        for name, dimension in self.space.items():
+            if isinstance(dimension, Permutation):  # repair favours some orders; ranking the draws does not
+                keys = positions[:, self.space.columns[name]]
+                keys[:] = (keys.argsort(axis=1).argsort(axis=1) + 0.5) / dimension.size
+        return self.space.decode_rows(positions)
+
+    def observe(self, evaluations: Sequence[Evaluation]) -> None:
+        """Nothing is learnt."""

@@ -1,0 +1,38 @@
+"""A time that no priority can beat."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from optikit.schedule.deployment import Deployment
+from optikit.schedule.simulator import Workload
+
+
+def lower_bound(
+    deployment: Deployment,
+    *,
+    global_rounds: int,
+    edge_rounds: int,
+    local_steps: int,
+    participation: float = 1.0,
+    seed: int = 0,
+) -> float:
+    """Each round lasts as long as the uplink needs for all uploads, and as its slowest edge needs alone."""
+    return bound_of(Workload(deployment, global_rounds, edge_rounds, local_steps, participation, seed))
+
+
+def bound_of(workload: Workload) -> float:
+    return workload.time_of(sum(_round_bound(workload, members) for members in workload.rounds))
+
+
+def _round_bound(workload: Workload, members: NDArray[np.int64]) -> int:
+    edge_of, step_time, upload = workload.deployment.ticks.clients[:, members]
+    compute = workload.local_steps * step_time
+    firsts = np.flatnonzero(np.diff(edge_of, prepend=-1))  # members are listed edge by edge
+    aggregation = workload.deployment.ticks.edges[edge_of[firsts]]
+
+    # The uplink is idle until someone has computed, and an aggregation follows the last upload.
+    uplink = compute.min() - (-workload.edge_rounds * upload.sum() // workload.channels) + aggregation.min()
+    slowest_client = np.maximum.reduceat(compute + upload, firsts)
+    own_uploads = compute[firsts] - (-np.add.reduceat(upload, firsts) // workload.channels)
+    slowest_edge = workload.edge_rounds * (np.maximum(slowest_client, own_uploads) + aggregation).max()
+    return int(max(uplink, slowest_edge))

@@ -1,0 +1,131 @@
+"""Choosing an upload priority: by a simple rule, or by search on the simulator."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from optikit._seeds import generator
+from optikit.errors import unknown
+from optikit.schedule.bounds import bound_of
+from optikit.schedule.deployment import Deployment
+from optikit.schedule.simulator import Workload, kernels
+from optikit.space.values import whole_number
+
+Integers = NDArray[np.int64]
+
+# Each rule gives a sort key from the clients' step and upload times.
+RULES: dict[str, Callable[[Integers, Integers], Integers]] = {
+    "given": lambda step, upload: np.zeros_like(step),
+    "slowest_first": lambda step, upload: -step,
+    "shortest_upload_first": lambda step, upload: upload,
+    "longest_upload_first": lambda step, upload: -upload,
+}
+FULL_EFFORT = 50_000  # simulations; more than the 8! priorities of eight clients
+MAX_EFFORT = 100_000_000
+_UPLOADS_AT_FULL_EFFORT = 60_000_000  # a few seconds, however large the deployment
+_ALWAYS_EXHAUSTED = 8
+_WALK = 10_000  # simulations in one annealing walk
+
+
+@dataclass(frozen=True)
+class BestPriority:
+    priority: tuple[int, ...]
+    time: float
+    lower_bound: float
+    optimal: bool  # every priority was tried, or the bound is met
+    simulations: int
+
+    @property
+    def gap(self) -> float:
+        """How far the time lies above the lower bound, as a share of the bound."""
+        return self.time / self.lower_bound - 1 if self.lower_bound else 0.0
+
+
+def rule_priority(deployment: Deployment, rule: str) -> tuple[int, ...]:
+    """The priority of "given", "slowest_first", "shortest_upload_first" or "longest_upload_first"."""
+    if rule not in RULES:
+        raise unknown("priority rule", rule, RULES)
+    _, step, upload = deployment.ticks.clients
+    return tuple(_ranked_by(RULES[rule](step, upload)).tolist())
+
+
+def best_priority(
+    deployment: Deployment,
+    *,
+    global_rounds: int,
+    edge_rounds: int,
+    local_steps: int,
+    participation: float = 1.0,
+    seed: int = 0,
+    effort: int | None = None,
+) -> BestPriority:
+    """The fastest priority found in about `effort` simulations; by default exact for up to eight clients."""
+    workload = Workload(deployment, global_rounds, edge_rounds, local_steps, participation, seed)
+    return search_priority(
+        workload, None if effort is None else whole_number("effort", effort, least=1, most=MAX_EFFORT)
+    )
+
+
+def affordable_effort(workload: Workload, wanted: int) -> int:
+    """`wanted` simulations, scaled down where one simulation is long."""
+    if wanted >= FULL_EFFORT and workload.deployment.clients <= _ALWAYS_EXHAUSTED:
+        return wanted
+    return max(1, min(wanted, wanted * _UPLOADS_AT_FULL_EFFORT // (FULL_EFFORT * workload.uploads)))
+
+
+def search_priority(workload: Workload, effort: int | None) -> BestPriority:
+    effort = effort or affordable_effort(workload, FULL_EFFORT)
+    count, bound = workload.deployment.clients, bound_of(workload)
+
+    def ticks(priority: Integers) -> int:
+        return int(kernels().summed_ticks(*workload.arguments, priority))
+
+    starts = _starting_priorities(workload)
+    best, spent = min(starts, key=ticks), len(starts)
+    exhaustive = count <= 20 and math.factorial(count) <= effort
+    if workload.time_of(ticks(best)) > bound:
+        if exhaustive:
+            best, spent = (
+                kernels().try_every_priority(workload.arguments, count),
+                spent + math.factorial(count),
+            )
+        elif effort > spent:
+            best, spent = _anneal(workload, best, effort - spent), effort
+    time = workload.time_of(ticks(best))
+    return BestPriority(tuple(best.tolist()), time, bound, exhaustive or time <= bound, spent)
+
+
+def _starting_priorities(workload: Workload) -> list[Integers]:
+    """The simple rules, and each within edges that are ordered by how long their round would take alone."""
+    ticks = workload.deployment.ticks
+    edge_of, step, upload = ticks.clients
+    slowest, load = np.zeros(len(ticks.edges)), np.bincount(edge_of, upload) / workload.channels
+    np.maximum.at(slowest, edge_of, workload.local_steps * step + upload)
+    rules = [rule(step, upload) for rule in RULES.values()]
+    edge_keys = [-(slowest + ticks.edges), -(slowest + load + ticks.edges)]
+    grouped = [
+        _ranked_by(edge_key[edge_of], edge_of, key) for edge_key in edge_keys for key in (-upload, -step)
+    ]
+    return [*map(_ranked_by, rules), *grouped]
+
+
+def _anneal(workload: Workload, best: Integers, effort: int) -> Integers:
+    """Walks that each start at the best so far, and cool until they take no step back."""
+    rng, count = generator(0, "priority"), len(best)
+    for spent in range(0, effort, _WALK):
+        steps = min(_WALK, effort - spent)
+        clients = rng.integers(count, size=steps)
+        others = (clients + rng.integers(1, max(count, 2), size=steps)) % count
+        moves = np.column_stack([clients, others, rng.integers(2, size=steps)])
+        # One client moves the time by about 1/count, and a short walk has no time to recover from heat.
+        heat = 0.1 / count * min(1, steps / (2 * count**2))
+        allowances = np.linspace(heat, 0, steps) * rng.exponential(size=steps)
+        best = kernels().anneal(workload.arguments, best, moves, allowances)
+    return best
+
+
+def _ranked_by(*keys: NDArray[np.float64] | Integers) -> Integers:
+    return np.lexsort(keys[::-1]).argsort().astype(np.int64)

@@ -1,0 +1,290 @@
+"""The kinds of parameter. Each maps its values to and from `width` coordinates in [0, 1]."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from optikit.errors import InputError, unknown
+from optikit.space.priority import check_permutation, replace_repeats
+from optikit.space.values import finite_number, plain, whole_number
+
+Units = NDArray[np.float64]
+
+MAX_WHOLE_NUMBER = 2**52  # stores hold numbers as doubles
+MAX_PERMUTATION = 100_000
+
+
+class Dimension(ABC):
+    @property
+    def width(self) -> int:
+        """How many unit coordinates it takes."""
+        return 1
+
+    @property
+    @abstractmethod
+    def count(self) -> float:
+        """How many values it has: an int, or infinity."""
+
+    @abstractmethod
+    def decode(self, units: Units) -> list[Any]:
+        """One plain Python value for each row of `units`, whose shape is `(rows, width)`."""
+
+    @abstractmethod
+    def encode(self, value: Any) -> list[float]:
+        """Coordinates that decode to `value`: the middle of its cell, where it has one."""
+
+    @abstractmethod
+    def check(self, value: Any) -> Any:
+        """`value` in the form that `decode` gives, or an `InputError`."""
+
+    @abstractmethod
+    def describe(self) -> Any:
+        """The dimension as a search-space file would give it."""
+
+    def to_numbers(self, value: Any) -> Sequence[float]:
+        """`width` numbers from which `from_numbers` restores `value` exactly."""
+        return (value,)
+
+    @abstractmethod
+    def from_numbers(self, numbers: Sequence[float]) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Float(Dimension):
+    """A real number from `low` to `high`, spread evenly or, with `log`, evenly in its logarithm."""
+
+    low: float
+    high: float
+    _: KW_ONLY
+    log: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "low", finite_number("low", self.low))
+        object.__setattr__(self, "high", finite_number("high", self.high))
+        _check_range(self.low, self.high, self.log)
+
+    @property
+    def count(self) -> float:
+        return 1 if self.low == self.high else math.inf
+
+    def decode(self, units: Units) -> list[Any]:
+        share = units[:, 0]
+        if self.log:
+            values = self.low ** (1 - share) * self.high**share
+        else:
+            values = self.low * (1 - share) + self.high * share
+        return np.minimum(np.maximum(values, self.low), self.high).tolist()  # type: ignore[no-any-return]
+
+    def encode(self, value: float) -> list[float]:
+        low, high, value = (math.log(x) if self.log else x / 2 for x in (self.low, self.high, value))
+        return [(value - low) / (high - low) if high > low else 0.5]
+
+    def check(self, value: Any) -> float:
+        number = finite_number("the value", value)
+        if not self.low <= number <= self.high:
+            raise InputError(f"{number:g} is outside {self.low:g}..{self.high:g}")
+        return number
+
+    def describe(self) -> Any:
+        return {"type": "float", "low": self.low, "high": self.high, "log": self.log}
+
+    def from_numbers(self, numbers: Sequence[float]) -> float:
+        return numbers[0]
+
+
+@dataclass(frozen=True)
+class Int(Dimension):
+    """A whole number from `low` to `high`, both included, in steps of `step`."""
+
+    low: int
+    high: int
+    _: KW_ONLY
+    step: int = 1
+    log: bool = False
+
+    def __post_init__(self) -> None:
+        for name, least in (("low", -MAX_WHOLE_NUMBER), ("high", -MAX_WHOLE_NUMBER), ("step", 1)):
+            number = whole_number(name, getattr(self, name), least=least, most=MAX_WHOLE_NUMBER)
+            object.__setattr__(self, name, number)
+        _check_range(self.low, self.high, self.log)
+
+    @property
+    def values(self) -> range:
+        return range(self.low, self.high + 1, self.step)
+
+    @property
+    def count(self) -> int:
+        return len(self.values)
+
+    def decode(self, units: Units) -> list[Any]:
+        share = units[:, 0]
+        if self.log:
+            end = self.low + self.count * self.step
+            share = (self.low * (end / self.low) ** share - self.low) / (end - self.low)
+        return (self.low + self.step * _cells(share, self.count)).tolist()  # type: ignore[no-any-return]
+
+    def encode(self, value: int) -> list[float]:
+        middle, end = value + self.step / 2, self.low + self.count * self.step
+        if self.log:
+            return [math.log(middle / self.low) / math.log(end / self.low)]
+        return [(middle - self.low) / (end - self.low)]
+
+    def check(self, value: Any) -> int:
+        number = whole_number("the value", value)
+        if number not in self.values:
+            steps = f" in steps of {self.step}" if self.step > 1 else ""
+            raise InputError(f"{number} is outside {self.low}..{self.high}{steps}")
+        return number
+
+    def describe(self) -> Any:
+        return {"type": "int", "low": self.low, "high": self.high, "step": self.step, "log": self.log}
+
+    def from_numbers(self, numbers: Sequence[float]) -> int:
+        return int(numbers[0])
+
+
+@dataclass(frozen=True, init=False)
+class Choice(Dimension):
+    """One of `values`, which have no order and may be any objects."""
+
+    values: tuple[Any, ...]
+
+    def __init__(self, values: Iterable[Any]) -> None:
+        # A set's order changes from process to process, and the search with it.
+        if isinstance(values, str | set | frozenset) or not isinstance(values, Iterable):
+            raise InputError(f"the values of a choice must be a list, got {values!r:.60}")
+        object.__setattr__(self, "values", tuple(values))
+        if not self.values:
+            raise InputError("a choice needs at least one value")
+
+    @property
+    def count(self) -> int:
+        return len(self.values)
+
+    def index(self, value: Any) -> int:
+        """Where `value` stands. The very object comes first, so that True is not taken for 1."""
+        for position, option in enumerate(self.values):
+            if option is value:
+                return position
+        equal = [position for position, option in enumerate(self.values) if plain(option) == plain(value)]
+        if not equal:
+            raise unknown("value", value, map(str, self.values))
+        return next((i for i in equal if type(self.values[i]) is type(value)), equal[0])
+
+    def decode(self, units: Units) -> list[Any]:
+        return [self.values[cell] for cell in _cells(units[:, 0], self.count).tolist()]
+
+    def encode(self, value: Any) -> list[float]:
+        return [(self.index(value) + 0.5) / self.count]
+
+    def check(self, value: Any) -> Any:
+        return self.values[self.index(value)]
+
+    def describe(self) -> Any:
+        return {"type": "choice", "values": plain(self.values)}
+
+    def to_numbers(self, value: Any) -> Sequence[float]:
+        return (self.index(value),)
+
+    def from_numbers(self, numbers: Sequence[float]) -> Any:
+        return self.values[int(numbers[0])]
+
+
+@dataclass(frozen=True)
+class Permutation(Dimension):
+    """A tuple that holds each of 0..size-1 once.
+
+    With "repair" each coordinate names a rank and repeats are replaced; with "random_keys" the ranks are
+    those of the coordinates among themselves.
+    """
+
+    size: int
+    _: KW_ONLY
+    decoding: Literal["repair", "random_keys"] = "repair"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "size", whole_number("size", self.size, least=1, most=MAX_PERMUTATION))
+        if self.decoding not in ("repair", "random_keys"):
+            raise unknown("decoding", self.decoding, ["repair", "random_keys"])
+
+    @property
+    def width(self) -> int:
+        return self.size
+
+    @property
+    def count(self) -> int:
+        return math.factorial(self.size)
+
+    def decode(self, units: Units) -> list[Any]:
+        if self.decoding == "random_keys":
+            return [tuple(row) for row in units.argsort(axis=1, kind="stable").argsort(axis=1).tolist()]
+        return [replace_repeats(row) for row in _cells(units, self.size).tolist()]
+
+    def encode(self, value: Sequence[int]) -> list[float]:
+        return [(rank + 0.5) / self.size for rank in value]
+
+    def check(self, value: Any) -> tuple[int, ...]:
+        return check_permutation(value, self.size)
+
+    def describe(self) -> Any:
+        return {"type": "permutation", "size": self.size, "decoding": self.decoding}
+
+    def to_numbers(self, value: Sequence[int]) -> Sequence[float]:
+        return value
+
+    def from_numbers(self, numbers: Sequence[float]) -> tuple[int, ...]:
+        return tuple(map(int, numbers))
+
+
+@dataclass(frozen=True)
+class Fixed(Dimension):
+    """A value that is passed along and never searched."""
+
+    value: Any
+
+    @property
+    def width(self) -> int:
+        return 0
+
+    @property
+    def count(self) -> int:
+        return 1
+
+    def decode(self, units: Units) -> list[Any]:
+        return [self.value] * len(units)
+
+    def encode(self, value: Any) -> list[float]:
+        return []
+
+    def check(self, value: Any) -> Any:
+        if value is not self.value and plain(value) != plain(self.value):
+            raise InputError(f"is fixed at {self.value!r:.60}, got {value!r:.60}")
+        return self.value
+
+    def describe(self) -> Any:
+        return {"type": "fixed", "value": plain(self.value)}
+
+    def to_numbers(self, value: Any) -> Sequence[float]:
+        return ()
+
+    def from_numbers(self, numbers: Sequence[float]) -> Any:
+        return self.value
+
+
+def _cells(units: Units, count: int) -> NDArray[np.int64]:
+    """Which of `count` equal cells each coordinate lies in."""
+    return np.minimum((units * count).astype(np.int64), count - 1)
+
+
+def _check_range(low: float, high: float, log: object) -> None:
+    if not isinstance(log, bool):
+        raise InputError(f"log must be true or false, got {log!r}")
+    if low > high:
+        raise InputError(f"the range is reversed: low ({low:g}) is above high ({high:g})")
+    if log and low <= 0:
+        raise InputError(f"a log scale needs low above 0, got {low:g}")

@@ -1,0 +1,74 @@
+"""Search spaces as TOML tables: one key for each parameter."""
+
+import inspect
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from optikit._settings import read_toml
+from optikit._workspace_files import find_file
+from optikit.errors import InputError, located, unknown
+from optikit.space.dimensions import Choice, Dimension, Fixed, Float, Int, Permutation
+from optikit.space.space import Space
+
+_TYPES: dict[str, type[Dimension]] = {
+    "float": Float,
+    "int": Int,
+    "choice": Choice,
+    "permutation": Permutation,
+    "fixed": Fixed,
+}
+
+
+def load_space(name: str | Path) -> Space:
+    """The space in a file, given by its path or by its name in `search_spaces/`."""
+    path = find_file("search_spaces", name)
+    table = read_toml(path)
+    with located(path):
+        return space_from_table(table)
+
+
+def space_from_table(table: Mapping[str, Any]) -> Space:
+    dimensions = {}
+    for name, entry in table.items():
+        with located(name):
+            dimensions[name] = _dimension(entry)
+    return Space(dimensions)
+
+
+def override_space(space: Space, changes: Mapping[str, Any]) -> Space:
+    """`space` with parameters added or replaced. A table without a type changes only the keys it gives."""
+    dimensions = dict(space)
+    for name, entry in changes.items():
+        if isinstance(entry, Mapping) and "type" not in entry:
+            if name not in space:
+                raise unknown("parameter", name, space)
+            entry = {**space[name].describe(), **entry}
+        with located(name):
+            dimensions[name] = _dimension(entry)
+    return Space(dimensions)
+
+
+def _dimension(entry: Any) -> Dimension:
+    if isinstance(entry, Dimension):
+        return entry
+    if not isinstance(entry, Mapping):
+        return Fixed(_frozen(entry))
+    arguments = {key: _frozen(value) for key, value in entry.items()}
+    if "type" not in arguments:
+        raise InputError(f"needs a type: one of {', '.join(_TYPES)}")
+    type_name = str(arguments.pop("type"))
+    if type_name not in _TYPES:
+        raise unknown("type", type_name, _TYPES)
+    expected = inspect.signature(_TYPES[type_name]).parameters
+    for key in arguments:
+        if key not in expected:
+            raise unknown("key", key, expected)
+    for key, parameter in expected.items():
+        if parameter.default is parameter.empty and key not in arguments:
+            raise InputError(f"{key}: this key is required")
+    return _TYPES[type_name](**arguments)
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value

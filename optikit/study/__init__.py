@@ -1,0 +1,1 @@
+"""Running searches: budgets, workers, storage and resumption."""

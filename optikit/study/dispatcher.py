@@ -1,0 +1,155 @@
+"""Getting evaluations done: from the loss table where it can be, and otherwise once, by a worker."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+from optikit.objectives.base import Objective
+from optikit.objectives.evaluation import Evaluation, as_evaluation, describe_error
+from optikit.objectives.loss import LossKey, Request, Training
+from optikit.objectives.loss_time import CLAIM_POLL_SECONDS, LossTimeObjective
+from optikit.objectives.table import LossTable, Release
+from optikit.space import Params
+from optikit.study.pool import Pool
+from optikit.study.tasks import Outcome, Task
+
+_Place = tuple[LossTable, str]
+
+
+class Trained(NamedTuple):
+    """A training, or why there is none."""
+
+    training: Training | None
+    key: LossKey
+    error: str | None
+    seconds: float
+    paid: bool  # False where the loss table answered
+
+
+class Evaluated(NamedTuple):
+    evaluation: Evaluation
+    seconds: float = 0.0
+    trained: bool = False
+
+
+class _Want(NamedTuple):
+    objective: LossTimeObjective
+    request: Request
+    key: LossKey
+    deliver: Callable[[Trained], None]
+
+
+@dataclass
+class _Queue:
+    """All who want one table entry. It has a `release` while this process is training it."""
+
+    wants: deque[_Want] = field(default_factory=deque)
+    release: Release | None = None
+
+
+class Dispatcher:
+    """Answers come through callbacks: at once, or during a later `collect`."""
+
+    def __init__(self, pool: Pool) -> None:
+        self.pool = pool
+        self._queues: dict[_Place, _Queue] = {}
+
+    def evaluate(self, objective: Objective, params: Params, deliver: Callable[[Evaluated], None]) -> None:
+        if not isinstance(objective, LossTimeObjective):
+            task = Task(objective, "evaluate", params, lambda outcome: deliver(_evaluated(outcome)))
+            (self.pool.run_here if objective.cheap else self.pool.submit)(task)
+            return
+        try:
+            time = objective.time_of(params)
+            request = objective.request(params)
+            key = objective.loss.key(request)
+        except Exception as error:
+            deliver(Evaluated(Evaluation(None, error=describe_error(error))))
+            return
+        self._want(_Want(objective, request, key, lambda trained: deliver(_scored(objective, time, trained))))
+
+    def train(
+        self, objective: LossTimeObjective, request: Request, deliver: Callable[[Trained], None]
+    ) -> None:
+        self._want(_Want(objective, request, objective.loss.key(request), deliver))
+
+    def train_all(self, requests: list[tuple[LossTimeObjective, Request]]) -> list[Trained]:
+        """Each request's training, in order, once all are done."""
+        done: dict[int, Trained] = {}
+        for position, (objective, request) in enumerate(requests):
+            while not self.pool.has_room:
+                self.collect(wait=True)
+            self.train(objective, request, partial(done.__setitem__, position))
+        while len(done) < len(requests):
+            self.collect(wait=True)
+        return [done[position] for position in range(len(requests))]
+
+    def collect(self, *, wait: bool) -> None:
+        self.pool.collect(CLAIM_POLL_SECONDS if wait else 0)
+        for place, queue in list(self._queues.items()):
+            if queue.release is None:  # another process was training it, or the last try failed
+                self._serve(place, queue)
+
+    def close(self) -> None:
+        self.pool.close()
+        for queue in self._queues.values():
+            if queue.release:
+                queue.release()
+        self._queues.clear()
+
+    def _want(self, want: _Want) -> None:
+        table = want.objective.table
+        if training := table.get(want.key):
+            want.deliver(Trained(training, want.key, None, training.seconds_for(want.key.rounds), paid=False))
+            return
+        place = (table, want.key.digest)
+        queue = self._queues.setdefault(place, _Queue())
+        queue.wants.append(want)
+        if len(queue.wants) == 1:
+            self._serve(place, queue)
+
+    def _serve(self, place: _Place, queue: _Queue) -> None:
+        """Answer the queue from the table until an entry is missing, then train that unless another is."""
+        while queue.wants:
+            objective, request, key, deliver = queue.wants[0]
+            if training := objective.table.get(key):
+                queue.wants.popleft()
+                deliver(Trained(training, key, None, training.seconds_for(key.rounds), paid=False))
+            elif queue.release:
+                self.pool.submit(Task(objective.loss, "train", request, partial(self._finish, place, queue)))
+                return
+            elif release := objective.table.claim(key):
+                queue.release = release  # and look again, since its last holder may just have finished
+            else:
+                return
+        self._let_go(queue)
+        self._queues.pop(place, None)
+
+    def _finish(self, place: _Place, queue: _Queue, outcome: Outcome) -> None:
+        """A fault is only the first asker's: it is not cached, so the next one tries afresh."""
+        objective, _, key, deliver = queue.wants.popleft()
+        if outcome.error is None:
+            objective.table.put(key, outcome.result)
+        self._let_go(queue)
+        if not queue.wants:
+            del self._queues[place]
+        seconds = outcome.seconds if outcome.error else outcome.result.seconds
+        deliver(Trained(outcome.result, key, outcome.error, seconds, paid=True))
+
+    def _let_go(self, queue: _Queue) -> None:
+        if queue.release:
+            queue.release()
+            queue.release = None
+
+
+def _evaluated(outcome: Outcome) -> Evaluated:
+    evaluation = Evaluation(None, error=outcome.error) if outcome.error else as_evaluation(outcome.result)
+    return Evaluated(evaluation, outcome.seconds)
+
+
+def _scored(objective: LossTimeObjective, time: float, trained: Trained) -> Evaluated:
+    if trained.training is None:
+        return Evaluated(Evaluation(None, error=trained.error), trained.seconds, trained.paid)
+    return Evaluated(objective.assemble(trained.training, trained.key, time), trained.seconds, trained.paid)

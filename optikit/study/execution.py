@@ -1,0 +1,53 @@
+"""Running a study into a folder."""
+
+from pathlib import Path
+from typing import Any, Protocol
+
+from optikit.study.answer import work_out_answers
+from optikit.study.plan import RunPlan
+from optikit.study.result import Result
+from optikit.study.run import Run
+from optikit.study.runner import open_dispatcher, run_all
+from optikit.study.store import Store
+from optikit.study.study import Study
+
+STORE_NAME = "study.db"
+
+
+class Watcher(Protocol):
+    def running(self, runs: list[Run]) -> None: ...
+
+    def ended(self, plan: RunPlan, result: Result) -> None: ...
+
+    def answering(self) -> None: ...
+
+
+def execute_study(
+    study: Study,
+    folder: Path,
+    *,
+    workers: int = 1,
+    client: Any = None,
+    go_on: bool = False,
+    watcher: Watcher | None = None,
+) -> None:
+    """Run or resume every run, then retrain and test the winners. All of it ends up in the folder's store."""
+    with (
+        Store(folder / STORE_NAME, write=True) as store,
+        open_dispatcher(study.file, workers=workers, client=client) as dispatcher,
+    ):
+        results = run_all(
+            study.plans,
+            dispatcher,
+            store,
+            time_limit=study.file.time_limit,
+            go_on=go_on,
+            on_progress=watcher.running if watcher else None,
+        )
+        store.put_document("study", {"name": study.name, "file": study.file.model_dump(mode="json")})
+        for plan, result in results:
+            if watcher:
+                watcher.ended(plan, result)
+        if watcher:
+            watcher.answering()
+        work_out_answers(study, store, dispatcher)

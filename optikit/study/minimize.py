@@ -1,0 +1,101 @@
+"""One search, in one call."""
+
+import copy
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+from optikit.errors import InputError, ResumeError
+from optikit.objectives.base import FunctionObjective, Objective
+from optikit.objectives.limits import parse_limits
+from optikit.space import Params
+from optikit.space.space import as_space
+from optikit.space.values import whole_number
+from optikit.study.plan import RunPlan
+from optikit.study.result import Direction, Result, Trial
+from optikit.study.runner import MAX_WORKERS, Safeguards, open_dispatcher, run_all
+from optikit.study.store import Store
+
+
+def minimize(
+    objective: Objective | Callable[[Params], Any],
+    space: Mapping[str, Any] | None = None,
+    *,
+    optimizer: str = "auto",
+    budget: int = 100,
+    trainings: int | None = None,
+    seed: int = 0,
+    direction: Direction = "minimize",
+    limits: Mapping[str, Any] | None = None,
+    initial: Iterable[Mapping[str, Any]] | None = None,
+    callback: Callable[[Trial], object] | None = None,
+    optimizer_settings: Mapping[str, Any] | None = None,
+    workers: int = 1,
+    client: Any = None,
+    store: str | Path | None = None,
+    name: str | None = None,
+    version: object = None,
+    timeout: float | None = None,
+    time_limit: float | None = None,
+    retries: int = 2,
+    go_on: bool = False,
+) -> Result:
+    """Search `space` for the best value of `objective`, which may bring its own space.
+
+    `budget` counts evaluations, and `trainings` the distinct loss keys among them. `callback` sees each trial
+    in order and stops the run by returning True. With a `store`, the same call resumes; `name` and `version`
+    then say which objective this is. Raises `NoResultError` if every evaluation fails.
+    """
+    plan = RunPlan(
+        _as_objective(objective, space, name, version),
+        optimizer,
+        budget,
+        seed,
+        trainings,
+        dict(optimizer_settings or {}),
+        direction,
+        parse_limits(limits),
+        [dict(params) for params in ([initial] if isinstance(initial, Mapping) else initial or ())],
+        callback,
+    )
+    plan.build().close()
+    safeguards = Safeguards.parse({"timeout": timeout, "time_limit": time_limit, "retries": retries})
+    workers = whole_number("workers", workers, least=1, most=MAX_WORKERS)
+    with (
+        nullcontext() if store is None else Store(store, write=True) as opened,
+        open_dispatcher(safeguards, workers=workers, client=client) as dispatcher,
+    ):
+        if opened:
+            _check_holds_only(opened, plan)
+        ended = [
+            result for _, result in run_all([plan], dispatcher, opened, time_limit=time_limit, go_on=go_on)
+        ]
+    result = ended[0] if ended else Result([], "time_limit", direction)
+    if not result.best.feasible:
+        logging.getLogger("optikit").warning("no trial meets the limits; `best` is the one nearest to them")
+    return result
+
+
+def _as_objective(
+    objective: Any, space: Mapping[str, Any] | None, name: str | None, version: object
+) -> Objective:
+    if not isinstance(objective, Objective):
+        if space is None:
+            raise InputError("a plain function needs a space: minimize(function, space, ...)")
+        return FunctionObjective(objective, space, name=name, version=version)
+    objective = copy.copy(objective) if space is None else objective.with_space(as_space(space))
+    objective.name = name or objective.name
+    objective.version = objective.version if version is None else str(version)
+    return objective  # type: ignore[no-any-return]
+
+
+def _check_holds_only(store: Store, plan: RunPlan) -> None:
+    for run in store.runs():
+        if run.label != plan.label:
+            raise ResumeError(f"{store.path}: it holds a study; resume that with `optikit run`")
+        if run.seed != plan.seed:
+            raise ResumeError(
+                f"{store.path}: it holds a run with another seed: {run.seed} there, {plan.seed} here"
+            )

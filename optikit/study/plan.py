@@ -1,0 +1,120 @@
+"""What one run is to do, and whether a stored run is that same run."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from importlib import metadata
+from typing import Any
+
+from optikit.errors import InputError, ResumeError, unknown
+from optikit.objectives.base import Objective
+from optikit.objectives.loss_time import LossTimeObjective
+from optikit.optimizers.base import Optimizer
+from optikit.optimizers.problem import KnownLosses
+from optikit.optimizers.registry import build_optimizer, define_problem
+from optikit.space import Params
+from optikit.space.values import plain
+from optikit.study.result import Direction, Trial
+from optikit.study.store import StoredRun
+
+_RECORDED_PACKAGES = ("optikit", "numpy", "scipy", "numba", "torch", "optuna", "pymoo", "mealpy")
+
+
+@dataclass(frozen=True)
+class RunPlan:
+    objective: Objective
+    optimizer: str
+    budget: int
+    seed: int = 0
+    trainings: int | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    direction: Direction = "minimize"
+    limits: Mapping[str, Any] = field(default_factory=dict)
+    initial: Sequence[Params] = ()
+    callback: Callable[[Trial], object] | None = None
+    scenario: str = ""
+    label: str = ""
+
+    def build(self, known_losses: Callable[[], KnownLosses] | None = None) -> Optimizer:
+        """A fresh optimizer. Building one checks the whole plan."""
+        if self.direction not in ("minimize", "maximize"):
+            raise unknown("direction", self.direction, ["minimize", "maximize"])
+        if self.direction == "maximize" and isinstance(self.objective, LossTimeObjective):
+            raise InputError("direction: a loss/time score can only be minimised")
+        objective = self.objective
+        problem = define_problem(
+            objective.space, self.budget, self.seed, self.trainings, objective, self.limits
+        )
+        if known_losses and problem.structure:
+            problem = replace(problem, structure=replace(problem.structure, known_losses=known_losses))
+        optimizer = build_optimizer(self.optimizer, problem, self.settings)
+        optimizer.start_from(self.initial)
+        return optimizer
+
+    def definition(self) -> dict[str, Any]:
+        """All that makes this run what it is. Its limits on evaluations and trainings may grow, so not those."""
+        definition = {
+            **self.objective.identity(),
+            "space": self.objective.space.describe(),
+            "parameter_order": list(self.objective.space),
+            "optimizer": self.optimizer,
+            "optimizer_settings": self.settings,
+            "seed": self.seed,
+            "direction": self.direction,
+            "limits": {name: limit.model_dump() for name, limit in self.limits.items()},
+            "initial": self.initial,
+        }
+        return json.loads(json.dumps(plain(definition)))  # type: ignore[no-any-return]
+
+    def check_against(self, stored: StoredRun) -> None:
+        """Refuse a stored run that is other work than this plan, or more."""
+        _refuse_differences(stored.definition, self.definition())
+        for key, new in (("budget", self.budget), ("trainings", self.trainings)):
+            old = stored.state[key]
+            if new is not None and (old is None or new < old):
+                raise ResumeError(
+                    f"it holds a run with a larger limit on {key}: {_shown(old)} there, {new} here; "
+                    "a limit can only be raised"
+                )
+
+    def check_objective_against(self, stored: StoredRun) -> None:
+        """Refuse to stand beside a stored run whose scores mean something else."""
+        identity = plain(self.objective.identity())
+        for may_vary in ("loss_params", "training_seed"):  # by optimizer entry, and by seed
+            identity.pop(may_vary, None)
+        _refuse_differences({key: stored.definition.get(key) for key in identity}, identity)
+
+
+@cache
+def package_versions() -> dict[str, str]:
+    versions = {}
+    for package in _RECORDED_PACKAGES:
+        try:
+            versions[package] = metadata.version(package)
+        except metadata.PackageNotFoundError:
+            continue
+    return versions
+
+
+def _refuse_differences(stored: dict[str, Any], wanted: dict[str, Any]) -> None:
+    for key, old, new in _differences(stored, wanted):
+        raise ResumeError(
+            f"it holds a run that differs in {key}: {_shown(old)} there, {_shown(new)} here; "
+            "undo the change, or store this run elsewhere"
+        )
+
+
+def _differences(old: Any, new: Any, key: str = "") -> Iterator[tuple[str, Any, Any]]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for name in dict.fromkeys([*old, *new]):
+            # A key that a later release adds to the definition is unknown of the stored run, not different.
+            if key or name in old:
+                yield from _differences(old.get(name), new.get(name), f"{key}.{name}" if key else name)
+    elif json.dumps(old) != json.dumps(new) and old != new:
+        yield key, old, new
+
+
+def _shown(value: Any) -> str:
+    text = "none" if value is None else json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= 80 else f"{text[:77]}..."

@@ -1,0 +1,78 @@
+"""Worker processes on this machine, through joblib's executor."""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import BrokenExecutor, Future
+from typing import Any
+
+import joblib
+from joblib.externals.loky import ProcessPoolExecutor
+
+from optikit.study.pool import Worker, WorkerLostError, WorkerPool
+
+# A thread count can change a sum's rounding, so it is one however many workers there are.
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+def available_cores() -> int:
+    return int(joblib.cpu_count())
+
+
+class ProcessWorker(Worker):
+    """Starts with its first call, so a study that trains nothing starts no process."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._executor: Any = None
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        if self._executor is None:
+            self._executor = ProcessPoolExecutor(
+                1, initializer=_serve, initargs=(os.getpid(),), env=_ONE_THREAD
+            )
+        try:
+            return self._executor.submit(function, *arguments)
+        except BrokenExecutor as error:  # it died while idle
+            future: Future[Any] = Future()
+            future.set_exception(error)
+            return future
+
+    def result(self, future: Any) -> Any:
+        try:
+            return future.result()
+        except BrokenExecutor:
+            raise WorkerLostError from None
+
+    def kill(self) -> None:
+        if self._executor is not None:
+            self._executor.shutdown(kill_workers=True)
+        self._executor = None
+        self.installed.clear()
+
+
+class ProcessPool(WorkerPool):
+    def __init__(self, count: int, *, timeout: float | None = None, retries: int = 2) -> None:
+        super().__init__(timeout=timeout, retries=retries)
+        self._workers: list[Worker] = [ProcessWorker() for _ in range(count)]
+
+    def workers(self) -> list[Worker]:
+        return self._workers
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.kill()
+
+
+def _serve(driver: int) -> None:
+    """Leave Ctrl-C to the driver, and do not outlive it."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_exit_after, args=(driver,), daemon=True).start()
+
+
+def _exit_after(driver: int) -> None:
+    while os.getppid() == driver:
+        time.sleep(0.2)
+    os._exit(1)

@@ -1,0 +1,138 @@
+"""A run's trials, and what can be read from them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
+
+from optikit.errors import InputError, NoResultError, unknown
+from optikit.objectives.evaluation import Evaluation
+from optikit.space import Params, Space
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Direction = Literal["minimize", "maximize"]
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Trial:
+    """One evaluation. A failure has `value` None and its reason in `error`."""
+
+    number: int
+    space: Space
+    packed: bytes  # the parameters; a million dicts would not fit in memory
+    value: float | None
+    metrics: Mapping[str, float]
+    violation: float = 0.0
+    error: str | None = None
+    trainings: int = 0  # distinct loss keys of the run so far
+    seconds: float = 0.0  # what its training took whenever it ran, or what a plain evaluation took
+    trained: bool = False  # False where the loss table answered
+
+    @property
+    def params(self) -> Params:
+        return self.space.unpack(self.packed)
+
+    @property
+    def feasible(self) -> bool:
+        return self.value is not None and self.violation == 0
+
+    def rank(self, direction: Direction = "minimize") -> tuple[float, float]:
+        if self.value is None:
+            return math.inf, math.inf
+        return self.violation, self.value if direction == "minimize" else -self.value
+
+    def as_told(self, direction: Direction) -> Evaluation:
+        """The result as an optimizer receives it, which always minimises."""
+        value = None if self.value is None else self.rank(direction)[1]
+        return Evaluation(value, self.metrics, self.violation, self.error)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Trial) and self._outcome() == other._outcome()
+
+    def __hash__(self) -> int:
+        return hash((self.number, self.packed))
+
+    def __repr__(self) -> str:
+        outcome = f"value={self.value}" if self.error is None else f"error={self.error!r}"
+        return f"Trial(number={self.number}, params={self.params}, {outcome}, metrics={self.metrics})"
+
+    def _outcome(self) -> tuple[object, ...]:
+        """All but what depends on the clock or the cache. Metrics go as text, so that NaN equals NaN."""
+        metrics = repr(sorted(self.metrics.items()))
+        return self.number, self.packed, self.value, metrics, self.violation, self.error
+
+
+@dataclass(frozen=True)
+class Result:
+    """A run's trials in order, and why it stopped: budget, trainings, exhausted, callback or time_limit."""
+
+    trials: list[Trial] = field(repr=False)
+    stopped_by: str | None  # None for a stored run that was interrupted
+    direction: Direction = "minimize"
+    time_calls: int = 0  # calls of the time function that the optimizer made outside evaluations
+
+    @cached_property
+    def best(self) -> Trial:
+        """The best trial that meets the limits or, if none does, the nearest; its `feasible` says which."""
+        best = min(self.trials, key=lambda trial: trial.rank(self.direction), default=None)
+        if best is None:
+            raise NoResultError("no result: no evaluation finished")
+        if best.value is None:
+            raise NoResultError(
+                f"no result: all {len(self.trials)} evaluations failed; the first: {best.error}"
+            )
+        return best
+
+    @property
+    def trainings(self) -> int:
+        """The distinct loss keys touched, whether trained or found in the loss table."""
+        return self.trials[-1].trainings if self.trials else 0
+
+    @property
+    def trained(self) -> int:
+        """The trainings that this run paid for."""
+        return sum(trial.trained for trial in self.trials)
+
+    @property
+    def table_hits(self) -> int:
+        """The evaluations that the loss table answered."""
+        return sum("loss" in trial.metrics and not trial.trained for trial in self.trials if trial.trainings)
+
+    def pareto_front(self, *, metrics: Sequence[str] = ("loss", "time")) -> list[Trial]:
+        """The feasible trials that no other beats on both `metrics`, from the lowest first metric upward.
+
+        An objective that reports no metrics has one aim, so its front is its best trial.
+        """
+        if len(metrics) != 2:
+            raise InputError(f"a Pareto front takes two metrics, got {len(metrics)}")
+        feasible = [trial for trial in self.trials if trial.feasible]
+        if feasible and not feasible[0].metrics:
+            return [self.best]
+        for name in metrics:
+            if feasible and name not in feasible[0].metrics:
+                raise unknown("metric", name, feasible[0].metrics)
+        first, second = metrics
+        front: list[Trial] = []
+        for trial in sorted(feasible, key=lambda trial: (trial.metrics[first], trial.metrics[second])):
+            if not front or trial.metrics[second] < front[-1].metrics[second]:
+                front.append(trial)
+        return front
+
+    def to_dataframe(self) -> "pd.DataFrame":
+        """One row for each trial. A parameter or metric whose name is taken gets "param_" or "metric_"."""
+        import pandas as pd
+
+        trials = self.trials
+        columns = ("number", "value", "violation", "error", "trainings", "seconds")
+        table = pd.DataFrame({name: [getattr(trial, name) for trial in trials] for name in columns})
+        table["value"] = table["value"].astype(float)
+        for prefix, rows in (
+            ("param_", [t.params for t in trials]),
+            ("metric_", [t.metrics for t in trials]),
+        ):
+            part = pd.DataFrame(rows, index=table.index)
+            table = table.join(part.rename(columns={name: prefix + name for name in part if name in table}))  # type: ignore[operator]
+        return table
