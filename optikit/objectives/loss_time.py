@@ -41,10 +41,12 @@ class Weights:
 class LossTimeObjective(Objective):
     """`loss_weight * loss + time_weight * (1 - exp(-time / time_scale))` around any trainer.
 
-    `loss` is given a dict of the `loss_params` alone, once for each distinct set of them, and returns the loss
-    or a dict of metrics with "loss" among them. `time` is given every parameter. With a `name` and a
+    `loss` is given a dict of the `loss_params` alone, once for each distinct set of them, and returns the
+    loss or a dict of metrics with "loss" among them. `time` is given every parameter. With a `name` and a
     `version`, losses outlive the process in the loss table. `loss_floor` is a value that no loss is below.
     """
+
+    time_is_free = True  # False where `time` only estimates what the training's metrics then tell
 
     def __init__(
         self,

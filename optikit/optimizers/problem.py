@@ -24,6 +24,7 @@ class Structure:
     weights: Weights
     loss_floor: float | None
     time: Callable[[Mapping[str, Any]], float]
+    time_is_free: bool
     cost: Callable[[Mapping[str, Any]], float | None]
     fastest: Callable[[Mapping[str, Any], int], tuple[Params, int] | None]
     known_losses: Callable[[], KnownLosses]
@@ -37,6 +38,7 @@ class Structure:
             objective.weights,
             objective.loss_floor,
             objective.time_of,
+            objective.time_is_free,
             objective.cost,
             objective.fastest,
             objective.known_losses,
