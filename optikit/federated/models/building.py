@@ -67,7 +67,7 @@ class _MultiplyAdds(TorchDispatchMode):
     """torch's own FLOP counter takes seconds to import, and misses the products inside a fused LSTM."""
 
     def __init__(self, module: nn.Module) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.total = self._before_recurrence = 0
         for layer in module.modules():
             if isinstance(layer, nn.RNNBase):

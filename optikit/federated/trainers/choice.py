@@ -14,6 +14,7 @@ from optikit.federated.trainers.base import Trainer
 MAX_PARAMETERS = 200_000_000
 MAX_SAMPLES_PER_ROUND = 200_000_000
 _COMPILED_KINDS = ("rnn", "gru", "mlp")
+_COMPILED_UP_TO = 300_000  # parameters; larger models leave the core's cache, and BLAS handles that better
 
 
 def choose_trainer(model: ModelSettings, training: TrainingSettings, data: FederatedData) -> str:
@@ -46,11 +47,13 @@ def open_trainer(
 
 def _resolve(model: ModelSettings, training: TrainingSettings, data: FederatedData) -> tuple[str, str | None]:
     """The trainer's name, and why the model cannot be batched if that forced the loop on it."""
-    _check_size(model, training, data)
+    parameters = model_cost(model, data.input_shape, data.outputs).parameters
+    _check_size(parameters, training, data)
     unsupported = _beyond_compiled(model, training)
     if training.trainer == "compiled" and unsupported:
         raise InputError(f'the compiled trainer does not support {unsupported}; set trainer = "auto"')
-    if training.trainer in ("auto", "compiled") and not unsupported:
+    suits_compiled = not unsupported and parameters <= _COMPILED_UP_TO
+    if training.trainer == "compiled" or (training.trainer == "auto" and suits_compiled):
         return "compiled", None
 
     device = _device(training.device)
@@ -64,8 +67,7 @@ def _resolve(model: ModelSettings, training: TrainingSettings, data: FederatedDa
     return f"{'loop' if obstacle else 'batched'}:{device}", obstacle
 
 
-def _check_size(model: ModelSettings, training: TrainingSettings, data: FederatedData) -> None:
-    parameters = model_cost(model, data.input_shape, data.outputs).parameters
+def _check_size(parameters: int, training: TrainingSettings, data: FederatedData) -> None:
     if parameters > MAX_PARAMETERS:
         raise InputError(f"the model has {parameters:,} parameters; the limit is {MAX_PARAMETERS:,}")
     batch_size = min(training.batch_size, max(map(len, data.client_rows)))

@@ -1,5 +1,6 @@
 """`nn.RNN`, `nn.GRU` and `nn.LSTM` under `torch.vmap`, which has no rule for torch's fused versions."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -36,7 +37,7 @@ def _forward(layer: nn.RNNBase, input: Any, hx: Any = None) -> Any:
         for reverse in directions:
             parameters = _parameters(layer, f"l{level}{reverse}")
             ordered = sequence.flip(0) if reverse else sequence
-            states, *end = _Sweep.apply(layer.mode, ordered, *parameters, *next(starts))
+            states, *end = _sweep(layer.mode, ordered, *parameters, *next(starts))
             outputs.append(states.flip(0) if reverse else states)
             ends.append(end)
         sequence = torch.cat(outputs, -1) if layer.bidirectional else outputs[0]
@@ -56,7 +57,7 @@ class _Sweep(torch.autograd.Function):
 
     @staticmethod
     def forward(mode: str, *tensors: Tensor) -> tuple[Tensor, ...]:
-        return tuple(result[0] for result in _StackedSweep.apply(mode, *(tensor[None] for tensor in tensors)))
+        return tuple(result[0] for result in _sweep_all(mode, *(tensor[None] for tensor in tensors)))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
@@ -68,7 +69,7 @@ class _Sweep(torch.autograd.Function):
             tensor.expand(info.batch_size, *tensor.shape) if dim is None else tensor.movedim(dim, 0)
             for tensor, dim in zip(tensors, in_dims[1:], strict=True)
         ]
-        return _StackedSweep.apply(mode, *stacks), 0
+        return _sweep_all(mode, *stacks), 0
 
 
 class _StackedSweep(torch.autograd.Function):
@@ -80,7 +81,8 @@ class _StackedSweep(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, mode: str, sequence: Tensor, *tensors: Tensor) -> tuple[Tensor, ...]:
-        (clients, steps, samples, values), (start, *cell) = sequence.shape, (part.mT for part in tensors[4:])
+        clients, steps, samples, values = sequence.shape
+        start, cell = tensors[4].mT, tuple(part.mT for part in tensors[5:])
         matrix = _join(mode, *tensors[:4])
         joined = sequence.new_empty(steps + 1, clients, matrix.shape[2], samples)
         joined[:steps, :, :values] = sequence.permute(1, 0, 3, 2)
@@ -113,6 +115,10 @@ class _StackedSweep(torch.autograd.Function):
         of_sequence = torch.stack(of_inputs[::-1], 1) if needs_sequence else None
         of_start = (part.mT for part in (of_hidden, *of_cell))
         return None, of_sequence, *_separate(ctx.mode, of_matrix, values), *of_start
+
+
+_sweep: Callable[..., tuple[Tensor, ...]] = _Sweep.apply
+_sweep_all: Callable[..., tuple[Tensor, ...]] = _StackedSweep.apply
 
 
 def _join(mode: str, reading: Tensor, recalling: Tensor, read_bias: Tensor, recall_bias: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ of the memory block, and widths count vectors.
 """
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import count
@@ -123,6 +123,10 @@ def _blocks(builder: Any, total: Any, sizes: tuple[int, ...]) -> Iterator[tuple[
         start = stop
 
 
+_EMITTERS: list[Callable[[Any, _Fields], None]] = [_product, _transpose]  # in the order of their codes
+_EMITTERS += [partial(_apply, formula) for formula in FORMULAS]
+
+
 def _data(context: Any, builder: Any, array_type: Any, array: Any) -> Any:
     return context.make_array(array_type)(context, builder, array).data
 
@@ -136,7 +140,7 @@ def _execute(_: Any, memory: Any, program: Any, line: Any) -> Any:
         instruction = builder.gep(_data(context, builder, program, values[1]), [start])
         done = builder.append_basic_block()
         switch = builder.switch(builder.load(instruction), done)
-        for code, emit in enumerate([_product, _transpose, *(partial(_apply, each) for each in FORMULAS)]):
+        for code, emit in enumerate(_EMITTERS):
             case = builder.append_basic_block()
             switch.add_case(index(code), case)
             builder.position_at_end(case)

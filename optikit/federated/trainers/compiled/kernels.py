@@ -1,6 +1,7 @@
 """The numba functions: feed samples to the programs, and walk through clients and steps."""
 
 import math
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,14 +13,8 @@ from optikit.federated.trainers.compiled.vectors import CACHE_LINE, LANES
 
 Integers = NDArray[np.int64]
 
-# Sizes and places in memory, and the line at which each program starts, reach the kernels as one record.
+# The layout's fields for the line at which each program starts. Each ends where the next starts.
 PROGRAMS = ("forward", "backward", "update", "restart", "end")
-FIELDS = (
-    *("rows", "steps", "values", "inputs", "input_stride"),
-    *("outputs", "output_gradient", "output_stride", "output_count", "classify"),
-    *("step_scalars", *PROGRAMS),
-)
-LAYOUT = np.dtype([(name, np.int64) for name in FIELDS])
 
 # Smaller probabilities change no weight, and their products would be denormal, which is very slow.
 _LEAST_LOGIT = np.float32(-40)
@@ -27,6 +22,16 @@ _LEAST_LOGIT = np.float32(-40)
 # Nothing here allocates, so numba's atomic reference counting is left out.
 _entry = compiled(error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
 _inner = compiled(error_model="numpy", _nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True)
+
+
+def layout_record(**fields: int) -> NDArray[np.void]:
+    """Sizes and places in memory, by name. numba takes a record far faster than as many arguments."""
+    return np.array([tuple(fields.values())], dtype=_record_type(tuple(fields)))
+
+
+@cache
+def _record_type(names: tuple[str, ...]) -> np.dtype[np.void]:
+    return np.dtype([(name, np.int64) for name in names])
 
 
 @_inner

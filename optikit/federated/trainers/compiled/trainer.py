@@ -13,7 +13,8 @@ from optikit.federated.settings import ModelSettings, TrainingSettings
 from optikit.federated.trainers.base import ADAM_BETAS, Floats, Routes
 from optikit.federated.trainers.batches import Batches
 from optikit.federated.trainers.compiled import formulas, kernels
-from optikit.federated.trainers.compiled.networks import Network
+from optikit.federated.trainers.compiled.network import Network
+from optikit.federated.trainers.compiled.passes import write_passes
 from optikit.federated.trainers.compiled.program import Matrix, Program
 from optikit.federated.trainers.compiled.vectors import LANES
 
@@ -27,14 +28,28 @@ class CompiledTrainer:
     ) -> None:
         batch_size = min(training.batch_size, max(map(len, data.client_rows)))
         self._network = network = Network(model, data.input_shape, data.outputs, _rows_per_pass(batch_size))
-        self._training = training
+        outputs, output_gradient = write_passes(network, model.kind)
+        self._training, self._outputs = training, data.outputs
         self._inputs, self._targets = _flat(data.train.inputs), _flat(data.train.targets)
 
         scalars = [network.memory.constant(0.0), network.memory.constant(0.0)]  # see `_step_scalars`
         programs = [network.forward, network.backward, *_optimizer(network, training, *scalars)]
         lines = [program.assemble() for program in programs]
         self._program, self._memory = np.concatenate(lines), network.memory.allocate()
-        self._layout = _layout(network, scalars[0], list(map(len, lines)), classify=data.classes is not None)
+        self._layout = kernels.layout_record(
+            rows=network.rows,
+            steps=network.steps,
+            values=network.inputs.columns,
+            inputs=network.inputs.place,
+            input_stride=network.inputs.stride,
+            outputs=outputs.place,
+            output_gradient=output_gradient.place,
+            output_stride=outputs.stride,
+            output_count=outputs.columns,
+            classify=data.classes is not None,
+            step_scalars=scalars[0].place,
+            **dict(zip(kernels.PROGRAMS, accumulate(map(len, lines), initial=0), strict=True)),
+        )
 
         work = built_in_cost(model, data.input_shape, data.outputs).multiply_adds + 100 * network.steps
         self._samples_per_call = max(network.rows, _MULTIPLY_ADDS_PER_CALL // work)
@@ -47,16 +62,27 @@ class CompiledTrainer:
         scalars = _step_scalars(self._training.learning_rate, self._training.optimizer, steps)
         for first in range(0, clients * steps, self._steps_per_call):
             kernels.train(
-                *(self._memory, self._program, self._layout, scalars),
-                *(self._inputs, self._targets, batches.rows, batches.sizes),
-                *(models, routes.source, results, routes.target, routes.share),
-                *(first, min(first + self._steps_per_call, clients * steps)),
+                self._memory,
+                self._program,
+                self._layout,
+                scalars,
+                self._inputs,
+                self._targets,
+                batches.rows,
+                batches.sizes,
+                models,
+                routes.source,
+                results,
+                routes.target,
+                routes.share,
+                first,
+                min(first + self._steps_per_call, clients * steps),
             )
         return results
 
     def predict(self, weights: Floats, inputs: Floats) -> Floats:
         self._memory[: len(weights)] = weights
-        outputs = np.empty((len(inputs), self._network.outputs.columns), dtype=np.float32)
+        outputs = np.empty((len(inputs), self._outputs), dtype=np.float32)
         for first in range(0, len(inputs), self._samples_per_call):
             part = slice(first, first + self._samples_per_call)
             kernels.predict(self._memory, self._program, self._layout, _flat(inputs[part]), outputs[part])
@@ -118,27 +144,6 @@ def _step_scalars(learning_rate: float, optimizer: str, steps: int) -> Floats:
         (learning_rate / (1 - first**step), (1 - second**step) ** -0.5) for step in range(1, steps + 1)
     ]
     return np.repeat(np.array(scalars, dtype=np.float32), LANES, axis=1)
-
-
-def _layout(
-    network: Network, step_scalars: Matrix, lengths: list[int], *, classify: bool
-) -> NDArray[np.void]:
-    inputs, outputs = network.inputs, network.outputs
-    fields = {
-        "rows": network.rows,
-        "steps": network.steps,
-        "values": inputs.columns,
-        "inputs": inputs.place,
-        "input_stride": inputs.stride,
-        "outputs": outputs.place,
-        "output_gradient": network.output_gradient.place,
-        "output_stride": outputs.stride,
-        "output_count": outputs.columns,
-        "classify": classify,
-        "step_scalars": step_scalars.place,
-    }
-    fields.update(zip(kernels.PROGRAMS, accumulate(lengths, initial=0), strict=True))
-    return np.array([tuple(fields[name] for name in kernels.FIELDS)], dtype=kernels.LAYOUT)
 
 
 def _flat(array: NDArray[Any]) -> Floats:
