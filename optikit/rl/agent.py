@@ -1,0 +1,108 @@
+"""Deep deterministic policy gradient (Lillicrap and others, 2016)."""
+
+import copy
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from pydantic import Field
+from threadpoolctl import ThreadpoolController
+
+from optikit._settings import Settings
+from optikit.rl.network import Adam, Floats, Network
+from optikit.rl.replay import Replay, Transitions
+
+Width = Annotated[int, Field(ge=1, le=4096)]
+
+
+class AgentSettings(Settings):
+    hidden_sizes: tuple[Width, ...] = Field(default=(400, 300), max_length=8)  # of actor and critic alike
+    layer_norm: bool = True  # in the actor's hidden layers
+    actor_rate: float = Field(default=1e-4, ge=0, le=1)
+    critic_rate: float = Field(default=1e-3, ge=0, le=1)
+    discount: float = Field(default=0.99, ge=0, le=1)
+    target_rate: float = Field(default=0.001, gt=0, le=1)  # how far the targets follow after each update
+    noise: float = Field(default=0.15, ge=0, le=100)  # the standard deviation of exploration
+    batch_size: int = Field(default=10, ge=1, le=100_000)
+    memory: int = Field(default=10_000, ge=1, le=1_000_000)  # transitions kept for replay
+    saturation_penalty: float = Field(default=0, ge=0, le=100)  # on the actor's squared outputs before tanh
+
+
+class Agent:
+    """An actor from states to actions in [-1, 1], and a critic that values both. It draws only from `rng`."""
+
+    def __init__(
+        self, state_size: int, action_size: int, settings: AgentSettings, rng: np.random.Generator
+    ) -> None:
+        self.state_size, self.action_size, self.settings, self.rng = state_size, action_size, settings, rng
+        hidden = settings.hidden_sizes
+        self.actor = Network([state_size, *hidden, action_size], rng, layer_norm=settings.layer_norm)
+        self.critic = Network([state_size + action_size, *hidden, 1], rng)
+        self.target_actor, self.target_critic = copy.deepcopy(self.actor), copy.deepcopy(self.critic)
+        self.replay = Replay(state_size, action_size, settings.memory)
+        self._actor_adam = Adam(self.actor, settings.actor_rate)
+        self._critic_adam = Adam(self.critic, settings.critic_rate)
+
+    def act(self, state: ArrayLike, *, explore: bool = True) -> NDArray[np.float64]:
+        """The action for one state, or a row of actions for each row of states."""
+        states = np.asarray(state, np.float32)
+        with _one_thread():
+            actions = np.tanh(self.actor.forward(np.atleast_2d(states))).astype(np.float64)
+        if explore:
+            actions = np.clip(actions + self.rng.normal(0, self.settings.noise, actions.shape), -1, 1)
+        return actions if states.ndim == 2 else actions[0]
+
+    def value(self, states: ArrayLike, actions: ArrayLike) -> Floats:
+        """The critic's estimate of the discounted reward, for each row."""
+        with _one_thread():
+            return self.critic.forward(
+                np.hstack([np.atleast_2d(states), np.atleast_2d(actions)], dtype="f4")
+            )[:, 0]
+
+    def remember(
+        self, state: ArrayLike, action: ArrayLike, reward: float, next_state: ArrayLike, *, done: bool = False
+    ) -> None:
+        self.replay.add(state, action, reward, next_state, done)
+
+    def learn(self, updates: int = 1) -> None:
+        """Update on that many batches from the memory, if it holds anything."""
+        with _one_thread():
+            for _ in range(updates if len(self.replay) else 0):
+                self.update(self.replay.sample(self.settings.batch_size, self.rng))
+
+    def update(self, batch: Transitions) -> None:
+        self._critic_adam.descend(self._critic_gradient(batch))
+        self._actor_adam.descend(self._actor_gradient(batch.states))
+        self.target_critic.follow(self.critic, self.settings.target_rate)
+        self.target_actor.follow(self.actor, self.settings.target_rate)
+
+    def _critic_gradient(self, batch: Transitions) -> Floats:
+        """Of the mean squared error against the reward plus the targets' value of what follows."""
+        returns = batch.rewards
+        if self.settings.discount:
+            next_actions = np.tanh(self.target_actor.forward(batch.next_states))
+            future = self.target_critic.forward(np.concatenate([batch.next_states, next_actions], axis=1))
+            returns = returns + self.settings.discount * (1 - batch.ended) * future
+        errors = self.critic.forward(np.concatenate([batch.states, batch.actions], axis=1)) - returns
+        return self.critic.parameter_gradient(errors * (2 / len(errors)))
+
+    def _actor_gradient(self, states: Floats) -> Floats:
+        """Of the critic's mean value of the actor's actions, negated, plus the saturation penalty."""
+        unsquashed = self.actor.forward(states)
+        actions = np.tanh(unsquashed)
+        values = self.critic.forward(np.concatenate([states, actions], axis=1))
+        ascent = self.critic.input_gradient(np.ones_like(values))[:, self.state_size :]
+        slope = 2 * self.settings.saturation_penalty * unsquashed - ascent * (1 - actions * actions)
+        return self.actor.parameter_gradient(slope / len(states))
+
+
+@cache
+def _thread_pools() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _one_thread() -> AbstractContextManager[object]:
+    """How a matrix product is split among threads changes its rounding, and so all that is learnt."""
+    return _thread_pools().limit(limits=1)  # type: ignore[no-any-return]
