@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from optikit.errors import InputError
 from optikit.federated.hierarchical import model_identity
+from optikit.objectives.charts import Description, learning_curves
 from optikit.objectives.federated_loss import FederatedLoss
 from optikit.objectives.loss import LossKey, Request, Training
 from optikit.objectives.loss_time import LossTimeObjective, Weights
@@ -56,6 +57,17 @@ class FederatedObjective(LossTimeObjective):
             "training_seed": loss.seed,
             "loss_on": self.loss_on,
         }
+
+    def describe(self, params: Params, training: Training, *, close_up: bool = False) -> Description:
+        """What a report shows of this configuration's training. By default all rounds take equally long."""
+        key = self.loss.key(self.request(params))
+        rounds = key.rounds or training.rounds
+        time = self.assemble(training, key, self.time_of(params)).metrics["time"]
+        times = [time * done / rounds for done in range(1, rounds + 1)]
+        shown = (f"{self.loss_on}_loss", "validation_accuracy", "validation_r2")
+        curves = {name: training.curves[name] for name in shown if name in training.curves}
+        charts = learning_curves(curves, times, time_unit=self.time_unit, round_name="global round")
+        return Description(charts=charts)
 
     def check_time_param(self, name: str, value: Any) -> None:
         """Refuse a value that one of the protocol's `time_params` cannot take."""

@@ -7,10 +7,13 @@ from typing import Any
 from optikit.errors import located
 from optikit.federated.hierarchical import TrainedModel, choose_trainer, model_cost, train_hierarchical
 from optikit.federated.settings import ModelSettings, TrainingSettings
+from optikit.objectives.charts import Description
 from optikit.objectives.deployments import Clock
 from optikit.objectives.federated import FederatedObjective, LossOn
 from optikit.objectives.federated_loss import WHERE_IT_RUNS, FederatedLoss
+from optikit.objectives.loss import Training
 from optikit.objectives.loss_time import Weights
+from optikit.objectives.schedule_charts import schedule_charts
 from optikit.schedule import Deployment, rule_priority
 from optikit.schedule.priorities import affordable_effort, search_priority
 from optikit.schedule.simulator import Workload
@@ -91,6 +94,14 @@ class HierarchicalObjective(FederatedObjective):
         workload = self.workload(params)
         best = search_priority(workload, affordable_effort(workload, effort))
         return {**params, "priority": best.priority}, best.simulations
+
+    def describe(self, params: Params, training: Training, *, close_up: bool = False) -> Description:
+        description = super().describe(params, training)
+        if not close_up:
+            return description
+        participation = self.loss.settings(params)[1].participation
+        charts = schedule_charts(self.workload(params), self.priority(params), participation, self.loss.seed)
+        return replace(description, close_up=charts)
 
     def identity(self) -> dict[str, Any]:
         timings = (

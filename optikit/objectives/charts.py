@@ -1,0 +1,83 @@
+"""How an objective tells of one configuration's training, so that reports need no code for each protocol.
+
+Everything here is plain data: a study stores it as JSON. Charts with the same title are drawn together, one
+colour for each optimizer entry, with the median over training seeds where those vary.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+_METRIC_NAMES = {"r2": "R²", "mae": "MAE", "rmse": "RMSE"}
+
+
+@dataclass(frozen=True)
+class Curve:
+    """`y` against a rising `x`."""
+
+    title: str
+    x_label: str
+    y_label: str
+    x: Sequence[float]
+    y: Sequence[float]
+    steps: bool = False  # each value holds until the next, as a choice does
+    kind: str = field(default="curve", init=False)
+
+
+@dataclass(frozen=True)
+class Bars:
+    """One value for each name, such as each client's uploads."""
+
+    title: str
+    y_label: str
+    values: Mapping[str, float]
+    kind: str = field(default="bars", init=False)
+
+
+class Block(NamedTuple):
+    row: str
+    activity: str
+    start: float
+    end: float
+
+
+@dataclass(frozen=True)
+class Gantt:
+    """Who does what, and when. `marks` are named instants, drawn as lines across all `rows`."""
+
+    title: str
+    x_label: str
+    rows: Sequence[str]
+    blocks: Sequence[Block]
+    marks: Mapping[str, float] = field(default_factory=dict)
+    kind: str = field(default="gantt", init=False)
+
+
+@dataclass(frozen=True)
+class Description:
+    """`facts` and `charts` compare optimizer entries; `close_up` is shown for the recommendation alone."""
+
+    facts: Mapping[str, float | str | None] = field(default_factory=dict)
+    charts: Sequence[Curve | Bars] = ()
+    close_up: Sequence[Curve | Bars | Gantt] = ()
+
+
+def learning_curves(
+    curves: Mapping[str, Sequence[float]],
+    times: Sequence[float],
+    *,
+    time_unit: str,
+    round_name: str = "round",
+) -> list[Curve]:
+    """Each metric against simulated time and against rounds. `times` holds the instant each round ends."""
+    axes = {
+        "simulated time": (f"simulated time ({time_unit})", times),
+        f"{round_name}s": (round_name, range(1, len(times) + 1)),
+    }
+    charts = []
+    for metric, values in curves.items():
+        name = " ".join(_METRIC_NAMES.get(word, word) for word in metric.split("_"))
+        for against, (x_label, x) in axes.items():
+            title = f"{name[0].upper()}{name[1:]} against {against}"
+            charts.append(Curve(title, x_label, name, list(x), list(values[: len(times)])))
+    return charts

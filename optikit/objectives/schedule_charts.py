@@ -1,0 +1,57 @@
+"""A priority's schedule as charts, beside the simple rules and the time that nothing can beat."""
+
+from collections.abc import Sequence
+
+from optikit.objectives.charts import Bars, Block, Gantt
+from optikit.schedule import rule_priority, timeline
+from optikit.schedule.bounds import bound_of
+from optikit.schedule.simulator import Workload
+
+_RULES = {
+    "given": "given order",
+    "slowest_first": "slowest first",
+    "shortest_upload_first": "shortest upload first",
+}
+_ACTIVITIES = {"edge": "aggregate", "cloud": "aggregate"}
+_MAX_UPLOADS_DRAWN = 2000
+
+
+def schedule_charts(
+    workload: Workload, priority: Sequence[int], participation: float, seed: int
+) -> list[Bars | Gantt]:
+    deployment = workload.deployment
+    totals = Bars(
+        "The recommended priority beside simple rules",
+        f"simulated time of the whole training ({deployment.time_unit})",
+        _times(workload, priority),
+    )
+    if workload.uploads // len(workload.rounds) > _MAX_UPLOADS_DRAWN:
+        return [totals]
+    first_round = Workload(deployment, 1, workload.edge_rounds, workload.local_steps, participation, seed)
+    spans = timeline(
+        deployment,
+        priority,
+        edge_rounds=workload.edge_rounds,
+        local_steps=workload.local_steps,
+        participation=participation,
+        seed=seed,
+    )
+    rows = []
+    for edge, edge_name in enumerate(deployment.edge_names):
+        owners = zip(deployment.client_names, deployment.edge_of, strict=True)
+        rows += [*(client for client, own_edge in owners if own_edge == edge), edge_name]
+    gantt = Gantt(
+        "The recommended schedule's first global round",
+        f"simulated time ({deployment.time_unit})",
+        [*rows, "cloud"],
+        [Block(s.name, _ACTIVITIES.get(s.activity, s.activity), s.start, s.end) for s in spans],
+        {name: time for name, time in _times(first_round, priority).items() if name != "recommended"},
+    )
+    return [gantt, totals]
+
+
+def _times(workload: Workload, priority: Sequence[int]) -> dict[str, float]:
+    rules = {name: rule_priority(workload.deployment, rule) for rule, name in _RULES.items()}
+    priorities = {"recommended": priority, **rules}
+    times = {name: workload.time_of(workload.ticks(ranks)) for name, ranks in priorities.items()}
+    return {"lower bound": bound_of(workload), **times}
