@@ -1,0 +1,89 @@
+"""Strategy files, in JSON or TOML."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from optikit._settings import MAX_TOML_BYTES, read_toml
+from optikit.data.limits import check_bytes
+from optikit.errors import InputError, StorageError, located, unknown
+from optikit.strategy.schema import Strategy
+
+EXAMPLES = Path(__file__).with_name("examples")
+BUILT_IN = ("ultrasonic-latency",)
+
+
+def load_strategy(source: str | Path, *, folder: Path = Path()) -> Strategy:
+    """The strategy in a .json or .toml file, whose path is relative to `folder`, or a built-in one."""
+    path = folder / Path(source).expanduser()
+    if not path.suffix and len(Path(source).parts) == 1 and not path.is_file():
+        if str(source) not in BUILT_IN:
+            raise InputError(f"{unknown('strategy', source, BUILT_IN)}; a file ends in .json or .toml")
+        path = EXAMPLES / f"{source}.toml"
+    content = read_document(path)
+    with located(path):
+        return Strategy.parse(content)
+
+
+def save_strategy(strategy: Strategy, path: str | Path) -> None:
+    """Write JSON or TOML, as the path's ending says."""
+    path, content = Path(path), strategy.model_dump(mode="json", exclude_none=True)
+    if _is_json(path):
+        write_text(path, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
+    else:
+        write_text(path, "".join(f"{key} = {_toml(value)}\n" for key, value in content.items()))
+
+
+def read_document(path: Path) -> Any:
+    return _read_json(path) if _is_json(path) else read_toml(path)
+
+
+def write_text(path: Path, text: str) -> None:
+    try:
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise StorageError(f"{path}: {error.strerror}") from None
+
+
+def _is_json(path: Path) -> bool:
+    if path.suffix.lower() not in (".json", ".toml"):
+        raise InputError(f"{path}: should end in .json or .toml")
+    return path.suffix.lower() == ".json"
+
+
+def _read_json(path: Path) -> Any:
+    try:
+        check_bytes(path.stat().st_size, path, MAX_TOML_BYTES)
+        with located(path):
+            return json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except InputError:
+        raise
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text; save the file as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: not valid JSON: {error}") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """JSON would keep the last of two `goals` and silently lose the first."""
+    table: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in table:
+            raise InputError(f'the key "{key:.60}" appears twice')
+        table[key] = value
+    return table
+
+
+def _toml(value: Any) -> str:
+    """Names hold no control characters, so their JSON is TOML too."""
+    if isinstance(value, dict):
+        pairs = (
+            f"{key if key.isascii() and key.isidentifier() else _toml(key)} = {_toml(item)}"
+            for key, item in value.items()
+        )
+        return f"{{ {', '.join(pairs)} }}" if value else "{}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_toml, value))}]"
+    return json.dumps(value, ensure_ascii=False)
