@@ -50,7 +50,7 @@ def scaffold(
         dataset = read_dataset(DataSettings.parse(suggestion.settings), Path(), data)
 
     source = {"path": _seen_from(folder, data)}
-    tables = {
+    tables: dict[str, Table] = {
         "data": source | suggestion.settings | _inputs(dataset) | source,
         "partition": {"kind": _partition_kind(dataset, suggestion.settings)},
         "model": {"kind": "rnn" if len(dataset.input_shape) == 2 else "mlp", "hidden_size": 32},

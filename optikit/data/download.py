@@ -46,6 +46,7 @@ def download(urls: Sequence[str], sha256: str) -> Path:
 def _fetch(url: str, sha256: str, folder: Path) -> Path:
     import pooch
 
+    logging.getLogger(__name__).warning("downloading %s", url)
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=folder) as scratch:
         fetched = pooch.retrieve(

@@ -1,5 +1,6 @@
 """From the `[data]` table to a data set: find the files and hand them to the reader for their kind."""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from optikit.data.settings import DataSettings
 from optikit.data.simulation import RATE, simulate_bearings
 from optikit.data.windows import window_recordings
 from optikit.errors import InputError
+
+_log = logging.getLogger(__name__)
 
 
 def load_dataset(
@@ -24,17 +27,29 @@ def load_dataset(
         return source
     if not isinstance(source, str | Path | None):
         raise InputError(f"data should be a path or a Dataset.from_arrays(...), not {type(source).__name__}")
+    dataset = read_dataset(settings, folder, source)
+    for dropped in dataset.reading.dropped:
+        _log.warning("left out of the data: %s", dropped)
+    for warning in dataset.reading.warnings:
+        _log.warning("%s", warning)
+    return dataset
+
+
+def read_dataset(settings: DataSettings, folder: Path, source: str | Path | None) -> Dataset:
+    """As `load_dataset`, for a caller that itself shows what was left out."""
     reading = Reading()
-    if settings.simulation:
-        if source is not None:
-            raise InputError(
-                f"this objective simulates its data and cannot read {source}; "
-                "`optikit init --data PATH --label COLUMN` writes an objective for a file"
-            )
-        simulated = settings.model_copy(update={"rate": float(RATE)})
-        dataset = window_recordings(simulate_bearings(settings.simulation), ["vibration"], simulated, reading)
-        return replace(dataset, simulated=True)
-    return read_files(find_files(_locate(settings, folder, source), settings, reading), settings, reading)
+    if settings.simulation is None:
+        return _read_files(
+            find_files(_locate(settings, folder, source), settings, reading), settings, reading
+        )
+    if source is not None:
+        raise InputError(
+            f"this objective simulates its data and cannot read {source}; "
+            "`optikit init --data PATH --label COLUMN` writes an objective for a file"
+        )
+    at_its_rate = settings.model_copy(update={"rate": float(RATE)})
+    dataset = window_recordings(simulate_bearings(settings.simulation), ["vibration"], at_its_rate, reading)
+    return replace(dataset, simulated=True)
 
 
 def _locate(settings: DataSettings, folder: Path, source: str | Path | None) -> Path:
@@ -48,7 +63,7 @@ def _locate(settings: DataSettings, folder: Path, source: str | Path | None) -> 
     return path
 
 
-def read_files(files: list[DataFile], settings: DataSettings, reading: Reading) -> Dataset:
+def _read_files(files: list[DataFile], settings: DataSettings, reading: Reading) -> Dataset:
     # Each reader brings its own heavy library, so only the one in use is imported.
     if files[0].suffix in IMAGES:
         from optikit.data.readers.images import read

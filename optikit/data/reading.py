@@ -15,6 +15,7 @@ class Reading:
     recordings: int | None = None
     columns: list[dict[str, str]] = field(default_factory=list)
     dropped: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     def column(self, name: str, kind: str, use: str) -> None:

@@ -32,10 +32,14 @@ class Scaling:
         return cls(mean, np.where(spread > 1e-12 * np.abs(mean), spread, 1.0), compression)
 
     def apply(self, values: NDArray[Any]) -> NDArray[np.float32]:
-        scaled = (values - self.mean) / self.scale
-        if self.compression:
-            scaled = np.sign(scaled) * np.log1p(self.compression * np.abs(scaled))
-        return np.asarray(scaled, dtype=np.float32)
+        with np.errstate(over="ignore"):
+            scaled = (values - self.mean) / self.scale
+            if self.compression:
+                scaled = np.sign(scaled) * np.log1p(self.compression * np.abs(scaled))
+            single = np.asarray(scaled, dtype=np.float32)
+        if (wild := np.isinf(single)).any():
+            raise InputError(f"the data holds {values[wild][0]:g}, too large beside the rest to be scaled")
+        return single
 
     def describe(self) -> dict[str, Any]:
         return {"mean": self.mean.tolist(), "scale": self.scale.tolist(), "compression": self.compression}

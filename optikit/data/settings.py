@@ -8,9 +8,9 @@ from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_v
 from optikit._settings import Settings
 from optikit.errors import InputError
 
-Names = Annotated[
-    tuple[str, ...], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
-]
+_ONE_OR_SEVERAL = BeforeValidator(lambda given: [given] if isinstance(given, str | int) else given)
+
+Names = Annotated[tuple[str, ...], _ONE_OR_SEVERAL]
 Task = Literal["classification", "regression"]
 
 
@@ -21,7 +21,7 @@ class TextSettings(Settings):
     separator: str | None = Field(None, min_length=1, max_length=1)
     decimal: Literal[".", ","] | None = None
     header_row: int | None = Field(None, ge=0, le=10_000)  # 0: the file has no header
-    skip_rows: tuple[PositiveInt, ...] = ()
+    skip_rows: Annotated[tuple[PositiveInt, ...], _ONE_OR_SEVERAL] = ()
 
     @field_validator("encoding")
     @classmethod

@@ -133,7 +133,8 @@ def _long_enough(
 
 def _content_order(recording: Recording) -> tuple[object, ...]:
     """An order that renaming a file leaves alone."""
-    checksum = zlib.crc32(recording.values[:1000].astype(np.float32).tobytes())
+    with np.errstate(over="ignore"):
+        checksum = zlib.crc32(recording.values[:1000].astype(np.float32).tobytes())
     return natural_key(recording.label), natural_key(recording.owner or ""), len(recording.values), checksum
 
 

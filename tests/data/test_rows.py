@@ -37,6 +37,7 @@ def test_a_time_split_holds_out_the_last_rows_and_learns_no_category_from_them(t
         (1, "1e999", 'column "load_kw" holds'),
         (2, "", 'column "mode" is empty'),
         (3, "", 'column "state" is empty'),
+        (3, "#N/A", 'column "state" holds "#N/A", which marks a gap'),
     ],
 )
 def test_a_bad_cell_is_reported_by_file_and_row_or_dropped_on_request(tmp_path, column, cell, message):
@@ -60,9 +61,28 @@ def test_a_misspelt_class_is_reported(tmp_path, cell, message):
     assert message in problem
 
 
+def test_a_held_out_value_too_large_to_scale_is_refused(tmp_path):
+    rows = readings()
+    rows[-1][0] = "1e60"
+    assert "holds 1e+60, too large" in refusal(write(tmp_path / "a.csv", rows), label="state", split="time")
+
+
 def test_none_and_na_are_names_like_any_other(tmp_path):
     rows = [["x", "fault"], *([n * n, ["None", "NA"][n % 2]] for n in range(12))]
     assert load(write(tmp_path / "a.csv", rows), label="fault").classes == ("NA", "None")
+
+
+def test_na_among_numbered_classes_is_a_gap(tmp_path):
+    rows = [["x", "fault"], *([n * n, [1, 2, "NA"][n % 3]] for n in range(12))]
+    assert 'row 4: column "fault" holds "NA"' in refusal(write(tmp_path / "a.csv", rows), label="fault")
+
+
+def test_codes_that_are_mostly_numbers_can_be_categories(tmp_path):
+    path = write(
+        tmp_path / "a.csv", [["x", "gear", "y"], *([n * n, "123R"[n % 4], n % 3] for n in range(24))]
+    )
+    assert "set categorical" in refusal(path, label="y")
+    assert load(path, label="y", categorical="gear").preprocessing["categories"] == {"gear": list("123r")}
 
 
 def test_zero_spelt_two_ways_does_not_leak_the_label(tmp_path):
@@ -80,8 +100,8 @@ def test_zero_spelt_two_ways_does_not_leak_the_label(tmp_path):
 
 def test_a_column_that_restates_the_label_is_pointed_out(tmp_path):
     rows = [[*row, {"state": "alarm", "ok": 0, "worn": 1}[row[3]]] for row in readings()]
-    notes = load(write(tmp_path / "a.csv", rows), label="state").summary["notes"]
-    assert notes == ['Column "alarm" gives the label away; ignore leaves it out.']
+    warnings = load(write(tmp_path / "a.csv", rows), label="state").summary["warnings"]
+    assert warnings == ['column "alarm" gives the label away; ignore leaves it out']
 
 
 def test_duplicate_rows_go_unless_they_are_wanted(tmp_path):

@@ -82,6 +82,12 @@ def test_parquet_reads_as_csv(tmp_path):
     assert load(tmp_path / "a.parquet", label="state").fingerprint == load(clean, label="state").fingerprint
 
 
+@pytest.mark.parametrize("mark", ";|")
+def test_another_separator_inside_cells_is_only_text(tmp_path, mark):
+    rows = [[*row[:2], f"x{mark}{row[2]}", row[3]] for row in readings()]
+    assert load(write(tmp_path / "a.csv", [readings()[0], *rows[1:]]), label="state").input_shape == (4,)
+
+
 def one_column(tmp_path, values, separator=";"):
     return write(tmp_path / "a.csv", [["v", "state"], *([v, n % 2] for n, v in enumerate(values))], separator)
 

@@ -1,8 +1,6 @@
 """The arrays in a .mat, .npy or .npz file. Nothing in them is ever unpickled."""
 
 import math
-import zipfile
-import zlib
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -26,16 +24,7 @@ def read_arrays(path: Path) -> Arrays:
             raise
         except PermissionError as error:
             raise InputError(str(error.strerror)) from None
-        except (
-            OSError,
-            ValueError,
-            TypeError,
-            IndexError,
-            EOFError,
-            MemoryError,
-            zipfile.BadZipFile,
-            zlib.error,
-        ) as error:
+        except Exception as error:  # damaged bytes surface as a dozen kinds, from zipfile to tokenize
             if "pickle" in str(error) or "Python objects" in str(error):
                 raise InputError(
                     "holds Python objects or is no NumPy file. Pickles are never loaded, since one can run "
@@ -54,15 +43,13 @@ def _read_numpy(path: Path) -> Arrays:
 
 
 def _read_matlab(path: Path) -> Arrays:
-    from scipy.io.matlab import MatReadError, loadmat, whosmat
+    from scipy.io.matlab import loadmat, whosmat
 
     try:
         check_values(sum(math.prod(shape) for _, shape, _ in whosmat(path)), "use part of the file")
         variables = loadmat(path)
     except NotImplementedError:
         raise InputError("a MATLAB 7.3 file; save it again with save(..., '-v7')") from None
-    except MatReadError as error:
-        raise ValueError(str(error)) from None
     return {name: value for name, value in variables.items() if isinstance(value, np.ndarray)}
 
 

@@ -96,7 +96,7 @@ def _note_giveaways(roles: Roles, targets: NDArray[Any], rows: Rows, reading: Re
         if 1 < len(values) <= min(100, len(rows) // 10):
             pairs = len(pd.unique(codes * len(classes) + labels))
             if pairs == max(len(values), len(classes)):
-                reading.notes.append(f'Column "{column.name}" gives the label away; ignore leaves it out.')
+                reading.warnings.append(f'column "{column.name}" gives the label away; ignore leaves it out')
 
 
 def _fit(

@@ -64,7 +64,7 @@ def _from_arrays(files: list[DataFile], settings: DataSettings, reading: Reading
     if len(channels) != expected:
         channels = [f"channel {number + 1}" for number in range(expected)]
     for name in channels:
-        reading.column(name, "number", "input")
+        reading.column(name, "array", "input")
     reading.rows = sum(len(recording.values) for recording in recordings)
     return list(zip(files, recordings, strict=True)), channels
 

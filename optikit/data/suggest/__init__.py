@@ -11,10 +11,10 @@ from optikit.data.readers.signals import signal_names, signal_of
 from optikit.data.reading import Reading
 from optikit.data.settings import DataSettings
 from optikit.data.suggest.suggestion import Rows, Suggestion
-from optikit.data.suggest.tables import suggest_for_tables
+from optikit.data.suggest.tables import suggest_for_tables, survey
 from optikit.errors import InputError, located
 
-__all__ = ["Rows", "Suggestion", "suggest"]
+__all__ = ["Rows", "Suggestion", "suggest", "survey"]
 
 
 def suggest(path: Path, given: Mapping[str, Any], *, rows: Rows | None = None) -> Suggestion:

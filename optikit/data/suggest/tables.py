@@ -1,10 +1,14 @@
 """Whether a table's rows are separate samples or a signal, and what follows from that."""
 
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from optikit.data.files import DataFile
+from optikit.data.files import ARRAYS, IMAGES, DataFile, find_files
 from optikit.data.names import quoted
 from optikit.data.readers.long_tables import recording_rows
 from optikit.data.reading import Reading
@@ -49,6 +53,20 @@ def suggest_for_tables(
         suggestion.offer_windows(list(map(len, runs)), max(len(channels), 1))
     else:
         _offer_shares(table, suggestion)
+
+
+def survey(path: Path, settings: DataSettings) -> dict[str, Any] | None:
+    """The columns of a single table whose label is yet to be named. None for any other data."""
+    reading = Reading()
+    files = find_files(path, settings, reading)
+    if settings.label or len(files) > 1 or files[0].suffix in ARRAYS | IMAGES:
+        return None
+    table = read_tables(files, settings, reading)
+    columns = [
+        {"name": c.name, "type": "number" if holds_numbers(c) else "text", "values": len(pd.unique(c.cells))}
+        for c in table.columns
+    ]
+    return asdict(reading) | {"columns": columns}
 
 
 def _is_quantity(label: Column) -> bool:

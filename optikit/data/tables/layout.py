@@ -72,20 +72,26 @@ def _rows(lines: list[str], separator: str) -> list[Row]:
 
 
 def _likely_separator(lines: list[str]) -> str:
-    """The separator that cuts the most rows into the same number of cells."""
+    """The separator that cuts most rows into equally many cells and, of two that do, more into numbers."""
+    agreeing = {separator: _agreeing_rows(lines, separator) for separator in _SEPARATORS}
+    rivals = [mark for mark, rows in agreeing.items() if rows and rows >= 0.6 * max(agreeing.values())]
+    if len(rivals) < 2:
+        return rivals[0] if rivals else ","
 
-    def agreeing_rows(separator: str) -> int:
-        try:
-            widths = Counter(map(len, csv.reader(lines, delimiter=separator, skipinitialspace=True)))
-        except csv.Error:  # under a wrong separator, a long row is one cell too large to take
-            return 0
-        agreeing = max((count for width, count in widths.items() if width > 1), default=0)
-        return agreeing if agreeing > 1 or len(lines) == 1 else 0
+    def merit(separator: str) -> tuple[int, int]:
+        cells = [cell for row in _rows(lines, separator)[-20:] for cell in row][-_HEAD_CELLS:]
+        return sum(len(cell) for cell in cells if looks_numeric(cell)), agreeing[separator]
 
-    scores = {separator: agreeing_rows(separator) for separator in _SEPARATORS}
-    best = max(scores.values())
-    # Decimal commas and a title can make commas look a row or two better than the true separator.
-    return next(mark for mark, score in scores.items() if score and score >= 0.6 * best) if best else ","
+    return max(rivals, key=merit)
+
+
+def _agreeing_rows(lines: list[str], separator: str) -> int:
+    try:
+        widths = Counter(map(len, csv.reader(lines, delimiter=separator, skipinitialspace=True)))
+    except csv.Error:  # under a wrong separator, a long row is one cell too large to take
+        return 0
+    agreeing = max((count for width, count in widths.items() if width > 1), default=0)
+    return agreeing if agreeing > 1 or len(lines) == 1 else 0
 
 
 def _filled_width(row: Row) -> int:

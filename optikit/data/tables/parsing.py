@@ -115,8 +115,8 @@ def _read_parquet(path: Path, settings: TextSettings) -> list[Column]:
     try:
         with ParquetFile(path) as file:
             check_values(file.metadata.num_rows * file.metadata.num_columns, "use part of the file")
-            frame = file.read().to_pandas(ignore_metadata=True)
-    except pyarrow.ArrowException:
+            frame = file.read().replace_schema_metadata().to_pandas()
+    except (pyarrow.ArrowException, UnicodeError):
         raise InputError("not a whole Parquet file; it may be damaged or cut short") from None
     if frame.empty:
         raise InputError("the table has no rows of data")

@@ -12,12 +12,11 @@ from optikit.data.reading import Reading
 from optikit.data.settings import DataSettings
 from optikit.data.tables.numbers import looks_numeric
 from optikit.data.tables.parsing import read_table
-from optikit.data.tables.table import Column, Table, join
+from optikit.data.tables.table import NO_VALUE, Column, Table, join
 from optikit.errors import InputError
 
 MAX_CATEGORIES = 100
 
-_NO_VALUE = {"", "nan", "na", "n/a", "null", "none", "-", "?", "inf", "-inf", "infinity", "-infinity"}
 _COUNTERS = {
     "index",
     "idx",
@@ -49,11 +48,17 @@ def read_tables(files: list[DataFile], settings: DataSettings, reading: Reading)
     names = [name for name in (label, settings.owner, *settings.recording, *settings.categorical) if name]
     tables = [read_table(file.path, settings, reading, as_text=names) for file in files]
     if settings.columns and len(tables) > 1:
-        wanted = [*settings.columns, *names, *filter(None, [settings.label])]
-        tables = [replace(table, columns=table.select(wanted)) for table in tables]
+        tables = _common_columns(tables, [*settings.columns, *names, *filter(None, [settings.label])])
     table = join(tables)
     reading.rows = len(table)
     return table
+
+
+def _common_columns(tables: list[Table], wanted: list[str]) -> list[Table]:
+    """The tables without the columns that only some of them have, and that nothing asks for."""
+    kept = set.intersection(*({folded(column.name) for column in table.columns} for table in tables))
+    kept |= {folded(column.name) for table in tables for column in table.select(wanted)}
+    return [replace(table, columns=[c for c in table.columns if folded(c.name) in kept]) for table in tables]
 
 
 def holds_numbers(column: Column) -> bool:
@@ -62,7 +67,7 @@ def holds_numbers(column: Column) -> bool:
         return True
     is_number = ~np.isnan(column.numbers)
     others = pd.Series(column.written[~is_number]).value_counts()
-    words = [text for text in others.index if text.casefold() not in _NO_VALUE and not looks_numeric(text)]
+    words = [text for text in others.index if text.casefold() not in NO_VALUE and not looks_numeric(text)]
     doubtful = sum(map(looks_numeric, others.index))
     numbers = len(pd.unique(column.numbers[is_number])) + doubtful
     # A single number among words, as 0 among GET and POST, is one more category.
@@ -147,6 +152,8 @@ def good_rows(table: Table, roles: Roles, settings: DataSettings, reading: Readi
     if roles.label:
         (numeric if settings.task == "regression" else named).append(roles.label)
     bad, problem = table.bad_cells(numeric, [*named, roles.owner] if roles.owner else named)
+    if problem.endswith("not a number") and not settings.window:
+        problem += " (if the column holds codes, set categorical)"
     if bad.all():
         raise InputError(f"{problem}; no row is whole, so leave the column out with ignore")
     if problem:

@@ -17,6 +17,8 @@ from optikit.data.names import folded, quoted, spelling_key
 from optikit.data.tables.numbers import explain
 from optikit.errors import InputError, unknown
 
+_NEVER_A_NAME = {"", "nan", "null", "#n/a"}
+NO_VALUE = _NEVER_A_NAME | {"na", "n/a", "none", "-", "?", "inf", "-inf", "infinity", "-infinity"}
 _WHOLE_WITH_POINT = re.compile(r"(-?[0-9]+)[.,]0+")
 
 
@@ -43,6 +45,17 @@ class Column:
     @property
     def empty(self) -> NDArray[np.bool_]:
         return np.isnan(self.numbers) if self.written is None else np.asarray(self.written == "")
+
+    @property
+    def nameless(self) -> NDArray[np.bool_]:
+        """Cells that are empty or that mark a gap. `NA` is a name, except among numbers."""
+        if self.written is None:
+            return self.empty
+        words = {word.casefold() for word in pd.unique(self.written[np.isnan(self.numbers)])}
+        among_numbers = words <= NO_VALUE and not np.isnan(self.numbers).all()
+        gaps = words & (NO_VALUE - {"none"} if among_numbers else _NEVER_A_NAME)
+        codes, distinct = pd.factorize(self.written)
+        return np.array([text.casefold() in gaps for text in distinct], dtype=bool)[codes]
 
     def take(self, rows: NDArray[np.int64] | NDArray[np.bool_]) -> "Column":
         return Column(self.name, self.numbers[rows], None if self.written is None else self.written[rows])
@@ -100,7 +113,7 @@ class Table:
     def bad_cells(self, numeric: Sequence[Column], named: Sequence[Column]) -> tuple[NDArray[np.bool_], str]:
         """The rows that lack a number or a name where one is needed, and what is wrong with the first."""
         checks = [(column, ~np.isfinite(column.numbers)) for column in numeric]
-        checks += [(column, column.empty) for column in named]
+        checks += [(column, column.nameless) for column in named]
         bad = np.zeros(len(self), bool)
         for _, wrong in checks:
             bad |= wrong
@@ -108,10 +121,9 @@ class Table:
             return bad, ""
         row = int(bad.argmax())
         column = next(column for column, wrong in checks if wrong[row])
-        return (
-            bad,
-            f'{self.place(row)}: column "{column.name}" {explain(column.texts[row])}{self._guess(row)}',
-        )
+        text = column.texts[row]
+        problem = f'holds "{text}", which marks a gap' if text and column in named else explain(text)
+        return bad, f'{self.place(row)}: column "{column.name}" {problem}{self._guess(row)}'
 
     def _guess(self, row: int) -> str:
         """What a bad first or last row often is."""
@@ -145,7 +157,7 @@ def join(tables: Sequence[Table]) -> Table:
         if differing := [(ours | theirs)[key] for key in sorted(ours.keys() ^ theirs.keys())]:
             raise InputError(
                 f"{table.paths[0]}: only one of this file and {first.paths[0].name} has {quoted(differing)}; "
-                "choose the columns that all have with columns, or the files with files"
+                "set columns to those that all have, or files to the files that belong together"
             )
     columns = [_join_columns([table.column(column.name) for table in tables]) for column in first.columns]
     file_of = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
