@@ -16,6 +16,7 @@ from optikit.objectives.user_code import names_code
 _KINDS = {
     "hierarchical": "optikit.objectives.hierarchical_files:HierarchicalFile",
     "python": "optikit.objectives.user_code:PythonFile",
+    "synthetic": "optikit.objectives.functions:SyntheticFile",
 }
 
 

@@ -25,9 +25,16 @@ _BUILT_IN = {
     "random": "optikit.optimizers.random_search:RandomSearch",
     "grid": "optikit.optimizers.grid:GridSearch",
     "nested": "optikit.optimizers.nested:Nested",
+    "optuna:tpe": "optikit.bridges.optuna_optimizers:Tpe",
+    "optuna:gp": "optikit.bridges.optuna_optimizers:GaussianProcess",
+    "optuna:cmaes": "optikit.bridges.optuna_optimizers:CmaEs",
+    "pymoo:ga": "optikit.bridges.pymoo_optimizers:Genetic",
+    "pymoo:de": "optikit.bridges.pymoo_optimizers:DifferentialEvolution",
+    "pymoo:pso": "optikit.bridges.pymoo_optimizers:ParticleSwarm",
+    "pymoo:nsga2": "optikit.bridges.pymoo_optimizers:Nsga2",
 }
 # A family is a function from what follows the colon to an optimizer class.
-_FAMILIES: dict[str, str] = {}
+_FAMILIES = {"mealpy": "optikit.bridges.mealpy_optimizers:mealpy_optimizer"}
 
 
 def optimizer_names() -> list[str]:

@@ -1,0 +1,66 @@
+"""What every peer is given: a population that suits the budget, and failures and limits in its own terms."""
+
+import math
+import sys
+from collections.abc import Sequence
+
+from optikit.errors import InputError, unknown
+from optikit.objectives.evaluation import Evaluation
+from optikit.objectives.limits import Limits
+from optikit.optimizers.problem import Problem
+
+SMALL_POPULATION = 20
+AMPLE_GENERATIONS = 100
+UNKNOWN_SPREAD = 1e30  # until a value is known, stand-ins must lose to whatever comes later
+
+
+def peer_population(problem: Problem, usual: int) -> int:
+    """A library's usual population is meant for long runs; in a short one it would be random search."""
+    return min(usual, max(problem.population(SMALL_POPULATION), problem.horizon // AMPLE_GENERATIONS))
+
+
+def aims_of(evaluation: Evaluation, metrics: Sequence[str] | None) -> list[float]:
+    """The named metrics, or else the value alone. All are infinite for a failure."""
+    if evaluation.value is None:
+        return [math.inf] * len(metrics or [None])
+    for name in metrics or ():
+        if name not in evaluation.metrics:
+            raise InputError(f"metrics: {unknown('metric', name, evaluation.metrics)}")
+    aims = [evaluation.metrics[name] for name in metrics] if metrics else [evaluation.value]
+    return [math.inf if math.isnan(aim) else aim for aim in aims]
+
+
+def constraint_of(evaluation: Evaluation, limits: Limits) -> float:
+    """The violation, which is infinite for a failure; if there is none, minus the room to a bound."""
+    if not evaluation.feasible:
+        return evaluation.rank[0]
+    excesses = [
+        sign * (evaluation.metrics[name] - bound) / (abs(bound) or 1)
+        for name, limit in limits.items()
+        for sign, bound in ((-1, limit.min), (1, limit.max))
+        if bound is not None
+    ]
+    return max(excesses, default=0.0)
+
+
+class Scores:
+    """One finite number for each evaluation, for an algorithm that knows neither failures nor constraints.
+
+    Infeasible and failed ones stand just above the worst value so far, as in Deb's rule, so that an
+    algorithm that weighs by fitness still tells the good ones apart.
+    """
+
+    def __init__(self) -> None:
+        self._best, self._worst = math.inf, -math.inf
+
+    def of(self, evaluations: Sequence[Evaluation]) -> list[float]:
+        values = [evaluation.rank[1] for evaluation in evaluations if evaluation.feasible]
+        self._best, self._worst = min([self._best, *values]), max([self._worst, *values])
+        return [one.rank[1] if one.feasible else self._stand_in(one.rank[0]) for one in evaluations]
+
+    def _stand_in(self, violation: float) -> float:
+        badness = 2 - 1 / (1 + violation)  # from 1 to 2, which a failure reaches
+        if self._best > self._worst:
+            return UNKNOWN_SPREAD * badness
+        spread = self._worst - self._best or abs(self._worst) or 1
+        return min(self._worst + spread * badness, sys.float_info.max)

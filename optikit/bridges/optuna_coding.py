@@ -1,0 +1,119 @@
+"""A space as Optuna's distributions, and back."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+
+from optikit.errors import InputError
+from optikit.space import Choice, Dimension, Fixed, Float, Int, Params, Permutation, Space
+from optikit.space.values import plain
+
+
+@dataclass(frozen=True)
+class Coding:
+    """Optuna has no permutation, so `order` becomes the floats `order[0]`, `order[1]`, ..., one a rank."""
+
+    space: Space
+    distributions: dict[str, BaseDistribution]
+
+    @classmethod
+    def of_space(cls, space: Space, *, choices_as_numbers: bool = False) -> Self:
+        distributions: dict[str, BaseDistribution] = {}
+        for name, dimension in space.items():
+            for key in _keys(name, dimension):
+                if key in distributions:
+                    raise InputError(f'Optuna would see two parameters named "{key}"; rename one')
+                distributions[key] = _distribution(dimension, choices_as_numbers)
+        return cls(space, distributions)
+
+    @classmethod
+    def of_distributions(cls, distributions: Mapping[str, BaseDistribution]) -> Self:
+        return cls(Space({name: _dimension(one) for name, one in distributions.items()}), dict(distributions))
+
+    def to_optuna(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        numbers = [x for name, dimension in self.space.items() for x in dimension.to_numbers(params[name])]
+        return {
+            key: _external(distribution, number)
+            for (key, distribution), number in zip(self.distributions.items(), numbers, strict=True)
+        }
+
+    def from_optuna(self, values: Mapping[str, Any]) -> Params:
+        params = {}
+        for name, dimension in self.space.items():
+            numbers = [
+                self.distributions[key].to_internal_repr(values[key]) for key in _keys(name, dimension)
+            ]
+            params[name] = _value(dimension, numbers)
+        return params
+
+
+def _keys(name: str, dimension: Dimension) -> list[str]:
+    if isinstance(dimension, Permutation):
+        return [f"{name}[{place}]" for place in range(dimension.size)]
+    return [] if isinstance(dimension, Fixed) else [name]
+
+
+def _distribution(dimension: Dimension, choices_as_numbers: bool) -> BaseDistribution:
+    match dimension:
+        case Float():
+            return FloatDistribution(dimension.low, dimension.high, log=dimension.log)
+        case Int():  # Optuna allows no step on a log scale, so there `_value` rounds
+            step = 1 if dimension.log else dimension.step
+            return IntDistribution(dimension.low, dimension.values[-1], log=dimension.log, step=step)
+        case Choice() if not choices_as_numbers:
+            return CategoricalDistribution(_labels(dimension.values))
+        case Choice():
+            return IntDistribution(0, dimension.count - 1)
+    return FloatDistribution(-0.5, dimension.width - 0.5)
+
+
+def _labels(values: tuple[Any, ...]) -> list[Any]:
+    """The values themselves where Optuna can store them and tell them apart, else numbered descriptions."""
+    storable = all(value is None or type(value) in (bool, int, float, str) for value in values)
+    if storable and len(set(values)) == len(values):
+        return list(values)
+    return [f"{position}: {plain(value)}" for position, value in enumerate(values)]
+
+
+def _dimension(distribution: BaseDistribution) -> Dimension:
+    match distribution:
+        case CategoricalDistribution():
+            return Choice(distribution.choices)
+        case IntDistribution():
+            return Int(distribution.low, distribution.high, step=distribution.step, log=distribution.log)
+        case FloatDistribution():
+            return Float(distribution.low, distribution.high, log=distribution.log)
+    raise InputError(f"optikit cannot search a {type(distribution).__name__}")
+
+
+def _external(distribution: BaseDistribution, number: float) -> Any:
+    if isinstance(distribution, FloatDistribution) and (step := distribution.step):
+        number = min(distribution.low + step * round((number - distribution.low) / step), distribution.high)
+    return distribution.to_external_repr(float(number))
+
+
+def _value(dimension: Dimension, numbers: list[float]) -> Any:
+    match dimension:
+        case Permutation():
+            return dimension.decode((np.array([numbers]) + 0.5) / dimension.size)[0]
+        case Int():
+            return dimension.low + dimension.step * round((numbers[0] - dimension.low) / dimension.step)
+    return dimension.from_numbers(numbers)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Without Optuna's notes on new studies, experimental arguments and infinite values."""
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(max(verbosity, optuna.logging.WARNING))
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        optuna.logging.set_verbosity(verbosity)

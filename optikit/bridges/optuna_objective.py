@@ -1,0 +1,75 @@
+"""Any objective as a function for Optuna's `study.optimize`."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.trial import BaseTrial
+
+from optikit.bridges.fairness import aims_of, constraint_of
+from optikit.bridges.lent import LentObjective
+from optikit.bridges.optuna_coding import Coding
+from optikit.objectives.base import Objective
+from optikit.space import Params, Permutation, Space
+
+CONSTRAINT = "limits"
+
+
+class OptunaObjective:
+    """Suggests every parameter, and returns the score or, for a study with several aims, the `metrics`.
+
+    Metrics become user attributes, and `limits` a constraint. A failure is the worst possible value: a trial
+    in the state FAIL would be ignored, and the sampler would keep returning there.
+    """
+
+    def __init__(
+        self,
+        objective: Objective,
+        *,
+        metrics: Sequence[str] | None = None,
+        limits: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._lent = LentObjective(objective, metrics, limits)
+        self._coding = Coding.of_space(objective.space)
+
+    def __call__(self, trial: optuna.Trial) -> float | list[float]:
+        values = {key: _suggest(trial, key, one) for key, one in self._coding.distributions.items()}
+        params = self._coding.from_optuna(values)
+        evaluation = self._lent.evaluate(params)
+        for key, value in attributes_of(
+            self._coding.space, params, evaluation.metrics, evaluation.error
+        ).items():
+            trial.set_user_attr(key, value)
+        if self._lent.limits or evaluation.violation:
+            trial.set_constraint(CONSTRAINT, constraint_of(evaluation, self._lent.limits))
+        aims = aims_of(evaluation, self._lent.metrics)
+        if evaluation.value is None and isinstance(trial, optuna.Trial):
+            aims = [-math.inf if way.name == "MAXIMIZE" else math.inf for way in trial.study.directions]
+        return aims if len(aims) > 1 else aims[0]
+
+    def params_of(self, trial: BaseTrial) -> Params:
+        """The configuration that a trial stands for, such as `study.best_trial`."""
+        return self._coding.from_optuna(trial.params)
+
+
+def attributes_of(
+    space: Space, params: Mapping[str, Any], metrics: Mapping[str, float], error: str | None
+) -> dict[str, Any]:
+    """A trial's metrics, whole permutations and any reason for failing, as values that JSON can hold."""
+    return {
+        **{name: list(params[name]) for name in space if isinstance(space[name], Permutation)},
+        **{name: value if math.isfinite(value) else str(value) for name, value in metrics.items()},
+        **({} if error is None else {"error": error}),
+    }
+
+
+def _suggest(trial: BaseTrial, key: str, distribution: BaseDistribution) -> Any:
+    if isinstance(distribution, FloatDistribution):
+        return trial.suggest_float(key, distribution.low, distribution.high, log=distribution.log)
+    if isinstance(distribution, IntDistribution):
+        low, high = distribution.low, distribution.high
+        return trial.suggest_int(key, low, high, step=distribution.step, log=distribution.log)
+    assert isinstance(distribution, CategoricalDistribution)
+    return trial.suggest_categorical(key, distribution.choices)

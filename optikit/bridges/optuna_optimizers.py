@@ -1,0 +1,182 @@
+"""Optuna's samplers in our studies, on an Optuna study in memory."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import optuna
+from optuna.samplers import BaseSampler, CmaEsSampler, GPSampler, TPESampler
+from optuna.trial import FrozenTrial
+from pydantic import Field, model_validator
+from threadpoolctl import threadpool_limits
+
+from optikit.bridges.fairness import Scores, constraint_of
+from optikit.bridges.optuna_coding import Coding, quietly
+from optikit.bridges.optuna_objective import CONSTRAINT
+from optikit.errors import InputError
+from optikit.objectives.evaluation import Evaluation
+from optikit.optimizers.base import Optimizer
+from optikit.optimizers.problem import Problem
+from optikit.space import Params
+
+USUAL_STARTUP_TRIALS = 10
+MOST_WARM_STARTED_PARAMETERS = 100  # beyond, the determinant that Optuna's warm start takes underflows
+
+Outcome = tuple[dict[str, Any], Evaluation]  # a trial's parameters in Optuna's terms, and its result
+
+
+class OptunaOptimizer(Optimizer):
+    """A failure is told as a completed trial with the worst value, since samplers ignore failed trials."""
+
+    choices_as_numbers: ClassVar[bool] = False
+
+    def __init__(self, problem: Problem, settings: Any) -> None:
+        super().__init__(problem, settings)
+        self.coding = Coding.of_space(self.space, choices_as_numbers=self.choices_as_numbers)
+        self.past: list[Outcome] = []
+        self._study: optuna.Study | None = None
+        self._asked: list[optuna.Trial] = []
+
+    @abstractmethod
+    def sampler(self, seed: int) -> BaseSampler: ...
+
+    @abstractmethod
+    def batch_size(self) -> int: ...
+
+    @abstractmethod
+    def reports(self, evaluations: Sequence[Evaluation]) -> list[tuple[float, dict[str, float]]]:
+        """The value and the constraints that Optuna is told of each."""
+
+    def propose(self) -> list[Params]:
+        with quietly():
+            if self._study is None:
+                self._study = optuna.create_study(sampler=self.sampler(int(self.rng.integers(2**32))))
+                self._study.add_trials(self.past_trials())
+            count = min(self.batch_size(), self.problem.budget - self.evaluations)
+            self._asked = [self._study.ask(self.coding.distributions) for _ in range(count)]
+        return [self.coding.from_optuna(trial.params) for trial in self._asked]
+
+    def observe(self, evaluations: Sequence[Evaluation]) -> None:
+        self.past += zip([trial.params for trial in self._asked], evaluations, strict=True)
+        if self._study:
+            for trial, (value, constraints) in zip(self._asked, self.reports(evaluations), strict=True):
+                for key, excess in constraints.items():
+                    trial.set_constraint(key, excess)
+                self._study.tell(trial, value)
+
+    def adopt(self, params: Sequence[Params], evaluations: Sequence[Evaluation]) -> None:
+        self.past = list(zip(map(self.coding.to_optuna, params), evaluations, strict=True))
+
+    def past_trials(self) -> list[FrozenTrial]:
+        reports = self.reports([evaluation for _, evaluation in self.past])
+        return [
+            optuna.trial.create_trial(
+                params=values, distributions=self.coding.distributions, value=value, constraints=constraints
+            )
+            for (values, _), (value, constraints) in zip(self.past, reports, strict=True)
+        ]
+
+
+class ModelBased(OptunaOptimizer):
+    """Random start-up trials as one batch, then `batch_size` at a time. Limits are a native constraint."""
+
+    class Settings(Optimizer.Settings):
+        n_startup_trials: int | None = Field(default=None, ge=1, le=100_000)
+        batch_size: int = Field(default=1, ge=1, le=1000)
+
+    def __init__(self, problem: Problem, settings: Any) -> None:
+        super().__init__(problem, settings)
+        self._startup: int = settings.n_startup_trials or problem.population(USUAL_STARTUP_TRIALS)
+        self._constrained = bool(problem.limits)
+
+    def arguments(self) -> dict[str, Any]:
+        given = self.settings.model_dump(exclude={"batch_size"}, exclude_none=True)
+        return {**given, "n_startup_trials": self._startup}
+
+    def batch_size(self) -> int:
+        return max(self._startup - len(self.past), int(self.settings.batch_size))
+
+    def observe(self, evaluations: Sequence[Evaluation]) -> None:
+        if not self._constrained and any(evaluation.violation for evaluation in evaluations):
+            self._study = None  # the objective has limits of its own, and every trial needs the constraint
+        super().observe(evaluations)
+
+    def reports(self, evaluations: Sequence[Evaluation]) -> list[tuple[float, dict[str, float]]]:
+        self._constrained |= any(evaluation.violation for evaluation in evaluations)
+        return [
+            (one.rank[1], {CONSTRAINT: constraint_of(one, self.problem.limits)} if self._constrained else {})
+            for one in evaluations
+        ]
+
+
+class Tpe(ModelBased):
+    class Settings(ModelBased.Settings):
+        n_ei_candidates: int | None = Field(default=None, ge=1, le=100_000)
+        multivariate: bool | None = None
+        constant_liar: bool | None = None
+
+    def sampler(self, seed: int) -> BaseSampler:
+        return TPESampler(seed=seed, **self.arguments())
+
+
+class GaussianProcess(ModelBased):
+    class Settings(ModelBased.Settings):
+        deterministic_objective: bool | None = None
+
+    def sampler(self, seed: int) -> BaseSampler:
+        return GPSampler(seed=seed, **self.arguments())
+
+    def propose(self) -> list[Params]:
+        import torch  # noqa: F401  (so that its thread pool is among those limited)
+
+        with threadpool_limits(1):  # sums split among threads round differently, and a replay would fail
+            return super().propose()
+
+
+class CmaEs(OptunaOptimizer):
+    """A generation at a time. It has no constraints, and ranks only within a generation."""
+
+    class Settings(Optimizer.Settings):
+        popsize: int | None = Field(default=None, ge=4, le=100_000)
+        sigma0: float | None = Field(default=None, gt=0, le=100)
+        use_separable_cma: bool = False
+        with_margin: bool = False
+        lr_adapt: bool = False
+
+        @model_validator(mode="after")
+        def _check_variant(self) -> Self:
+            if self.use_separable_cma + self.with_margin + self.lr_adapt > 1:
+                raise InputError("choose at most one of use_separable_cma, with_margin and lr_adapt")
+            return self
+
+    choices_as_numbers = True  # Optuna would draw categorical parameters at random
+
+    def __init__(self, problem: Problem, settings: Any) -> None:
+        super().__init__(problem, settings)
+        self._searched = sum(not distribution.single() for distribution in self.coding.distributions.values())
+        usual = 4 + math.floor(3 * math.log(max(self._searched, 1)))
+        self._popsize: int = settings.popsize or problem.population(usual)
+        self._scores = Scores()
+
+    def sampler(self, seed: int) -> BaseSampler:
+        arguments = {**self.settings.model_dump(), "popsize": self._popsize}
+        return CmaEsSampler(seed=seed, warn_independent_sampling=False, **arguments, **self._warm_start())
+
+    def batch_size(self) -> int:
+        return self._popsize if self.past else 1  # Optuna learns the space from a first, random trial
+
+    def reports(self, evaluations: Sequence[Evaluation]) -> list[tuple[float, dict[str, float]]]:
+        return [(score, {}) for score in self._scores.of(evaluations)]
+
+    def _warm_start(self) -> dict[str, Any]:
+        """Trials added to a study do not move CMA-ES, so they go to its own warm start where that applies."""
+        trials = self.past_trials()
+        if not any(evaluation.value is not None for _, evaluation in self.past):
+            return {}
+        settings = self.settings
+        if settings.sigma0 or settings.use_separable_cma or self._searched > MOST_WARM_STARTED_PARAMETERS:
+            return {"x0": min(self.past, key=lambda outcome: outcome[1].rank)[0]}
+        for trial in trials:  # the warm start wants exactly the searched parameters
+            trial.distributions = {key: one for key, one in trial.distributions.items() if not one.single()}
+        return {"source_trials": trials * math.ceil(10 / len(trials))}  # it fits the best tenth

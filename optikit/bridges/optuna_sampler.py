@@ -1,0 +1,151 @@
+"""Any of our optimizers as an Optuna sampler."""
+
+import threading
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import optuna
+from optuna.distributions import BaseDistribution
+from optuna.search_space import intersection_search_space
+from optuna.trial import FrozenTrial, TrialState
+
+from optikit._seeds import generator
+from optikit.bridges.optuna_coding import Coding
+from optikit.errors import InputError, located
+from optikit.objectives.base import Objective
+from optikit.objectives.evaluation import Evaluation
+from optikit.optimizers.base import Candidate, Optimizer
+from optikit.optimizers.registry import build_optimizer, define_problem, optimizer_class
+
+_FINISHED = (TrialState.COMPLETE, TrialState.PRUNED, TrialState.FAIL)
+
+
+class OptunaSampler(optuna.samplers.BaseSampler):
+    """`budget` is the number of trials that the study will have in all; schedules follow it.
+
+    The space is that of `objective`, or else what the first completed trials have in common. Any other
+    parameter is drawn at random, and so is a trial that starts while a whole batch is still running.
+    """
+
+    def __init__(
+        self,
+        optimizer: str = "koa",
+        *,
+        budget: int,
+        seed: int = 0,
+        objective: Objective | None = None,
+        optimizer_settings: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._name, self._settings = optimizer, dict(optimizer_settings or {})
+        self._problem = define_problem(
+            objective.space if objective else {}, budget, seed, None, objective, None
+        )
+        if optimizer != "auto":
+            algorithm = optimizer_class(optimizer)
+            with located(optimizer):
+                algorithm.Settings.parse(self._settings)
+        self._coding = Coding.of_space(objective.space) if objective else None
+        self._reset()
+
+    def infer_relative_search_space(
+        self, study: optuna.Study, trial: FrozenTrial
+    ) -> dict[str, BaseDistribution]:
+        if len(study.directions) > 1:
+            raise InputError("OptunaSampler takes a study with one objective")
+        with self._lock:
+            if self._coding is None and (
+                shared := intersection_search_space(study.get_trials(deepcopy=False))
+            ):
+                self._coding = Coding.of_distributions(shared)
+            return self._coding.distributions if self._coding else {}
+
+    def sample_relative(
+        self, study: optuna.Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
+    ) -> dict[str, Any]:
+        if not (search_space and self._coding) or trial.system_attrs.get("fixed_params"):
+            return {}  # an enqueued trial would not be the candidate that was handed out
+        with self._lock:
+            if not self._waiting and not self._running:
+                self._waiting.extend(self._next_batch(study, self._coding))
+            if not self._waiting:
+                return {}
+            candidate = self._running[trial.number] = self._waiting.popleft()
+            self._seen.add(trial.number)
+        values = self._coding.to_optuna(candidate.params)
+        return {key: values[key] for key in search_space}
+
+    def sample_independent(
+        self, study: optuna.Study, trial: FrozenTrial, param_name: str, param_distribution: BaseDistribution
+    ) -> Any:
+        seed = int(generator(self._problem.seed, param_name, trial.number).integers(2**32))
+        return optuna.samplers.RandomSampler(seed).sample_independent(
+            study, trial, param_name, param_distribution
+        )
+
+    def after_trial(
+        self, study: optuna.Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None
+    ) -> None:
+        with self._lock:
+            if self._optimizer and (candidate := self._running.pop(trial.number, None)):
+                evaluation = _evaluation(study, trial, state, values)
+                self._best = min(self._best, evaluation.rank)
+                self._optimizer.tell(candidate, evaluation)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A restored sampler goes on from its study's trials."""
+        return {key: vars(self)[key] for key in ("_name", "_settings", "_problem", "_coding")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._reset()
+
+    def _reset(self) -> None:
+        self._lock = threading.Lock()
+        self._optimizer: Optimizer | None = None
+        self._waiting: deque[Candidate] = deque()
+        self._running: dict[int, Candidate] = {}  # by trial number
+        self._seen: set[int] = set()
+        self._best = Evaluation(None).rank
+
+    def _next_batch(self, study: optuna.Study, coding: Coding) -> list[Candidate]:
+        """An optimizer learns of others' trials only as it starts, so it starts again when one leads."""
+        finished = study.get_trials(deepcopy=False, states=_FINISHED)
+        news = [trial for trial in finished if trial.number not in self._seen and _fits(trial, coding)]
+        self._seen.update(trial.number for trial in finished)
+        overtaken = any(_evaluation(study, one, one.state, one.values).rank < self._best for one in news)
+        if self._optimizer and not overtaken:
+            batch = self._optimizer.ask()
+            if self._optimizer.stopped_by != "budget":
+                return batch
+        return self._start(study, coding, [trial for trial in finished if _fits(trial, coding)]).ask()
+
+    def _start(self, study: optuna.Study, coding: Coding, past: list[FrozenTrial]) -> Optimizer:
+        if self._optimizer:
+            self._optimizer.close()
+        budget = self._problem.budget
+        while budget <= len(past):
+            budget *= 2
+        problem = replace(self._problem, space=coding.space, budget=budget)
+        self._optimizer = build_optimizer(self._name, problem, self._settings)
+        if past:
+            evaluations = [_evaluation(study, trial, trial.state, trial.values) for trial in past]
+            self._optimizer.go_on_from([coding.from_optuna(trial.params) for trial in past], evaluations)
+            self._best = min(evaluation.rank for evaluation in evaluations)
+        return self._optimizer
+
+
+def _fits(trial: FrozenTrial, coding: Coding) -> bool:
+    return all(trial.distributions.get(key) == one for key, one in coding.distributions.items())
+
+
+def _evaluation(
+    study: optuna.Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None
+) -> Evaluation:
+    """A pruned trial ranks with the failed ones."""
+    if state != TrialState.COMPLETE or not values:
+        return Evaluation(None)
+    value = -values[0] if study.direction.name == "MAXIMIZE" else values[0]
+    metrics = {name: number for name, number in trial.user_attrs.items() if isinstance(number, int | float)}
+    return Evaluation(value, metrics, sum(max(excess, 0.0) for excess in trial.constraints.values()))

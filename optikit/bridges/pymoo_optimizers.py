@@ -1,0 +1,171 @@
+"""pymoo's algorithms in our studies, through their own ask and tell."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+from pymoo.algorithms.moo.nsga2 import NSGA2
+from pymoo.algorithms.soo.nonconvex.de import DE
+from pymoo.algorithms.soo.nonconvex.ga import GA, FitnessSurvival
+from pymoo.algorithms.soo.nonconvex.pso import PSO
+from pymoo.core.duplicate import DefaultDuplicateElimination
+from pymoo.core.population import Population
+from pymoo.core.problem import Problem as PymooTask
+from pymoo.core.termination import NoTermination
+from pymoo.operators.crossover.sbx import SBX
+from pymoo.operators.mutation.pm import PM
+
+from optikit.bridges.box import Box
+from optikit.bridges.fairness import aims_of, constraint_of, peer_population
+from optikit.errors import InputError
+from optikit.objectives.evaluation import Evaluation
+from optikit.optimizers.base import Optimizer
+from optikit.optimizers.problem import Problem
+from optikit.space import Float, Params
+from optikit.space.dimensions import Units
+
+
+class PymooOptimizer(Optimizer):
+    """Limits and failures reach the algorithm as one constraint, which a failure breaks infinitely."""
+
+    class Settings(Optimizer.Settings):
+        pop_size: int | None = Field(default=None, ge=4, le=10_000)
+
+    usual_population: ClassVar[int] = 100
+    metrics: Sequence[str] = ()  # the aims; without any, the value
+
+    def __init__(self, problem: Problem, settings: Any) -> None:
+        super().__init__(problem, settings)
+        self.size: int = settings.pop_size or peer_population(problem, self.usual_population)
+        self._box = Box(self.space)
+        self._algorithm: Any = None
+        self._adopted = Population.empty()
+        self._asked = Population.empty()
+
+    @abstractmethod
+    def algorithm(self) -> Any: ...
+
+    def given(self, *names: str) -> dict[str, Any]:
+        """Those of the named settings that were set, so that pymoo's defaults stand for the rest."""
+        return dict(self.settings.model_dump(include=set(names), exclude_none=True))
+
+    def propose(self) -> list[Params]:
+        if self.space.count == 1:  # mating would try a hundred times for a child that differs
+            return self._box.decode(np.zeros((self.size, self._box.width)))
+        with np.errstate(all="ignore"):
+            asked = self._algorithm.ask() if self._algorithm else None
+            self._asked = self._founders() if asked is None else asked  # None: it can breed nothing new
+        if not len(self._asked):
+            self.observe([])
+            return self.propose()
+        return self._box.decode(self._asked.get("X"))
+
+    def observe(self, evaluations: Sequence[Evaluation]) -> None:
+        if self._algorithm:
+            with np.errstate(all="ignore"):
+                self._algorithm.tell(Population.merge(self._adopted, self._scored(self._asked, evaluations)))
+            self._adopted = Population.empty()
+
+    def adopt(self, params: Sequence[Params], evaluations: Sequence[Evaluation]) -> None:
+        self._adopted = self._scored(
+            Population.new(X=np.array([*map(self._box.encode, params)])), evaluations
+        )
+
+    def _founders(self) -> Any:
+        """Start the algorithm, and give the members that its first population needs besides the adopted."""
+        task = PymooTask(n_var=self._box.width, n_obj=len(self.metrics) or 1, n_ieq_constr=1, xl=0.0, xu=1.0)
+        seed = int(self.rng.integers(2**32))
+        self._algorithm = self.algorithm().setup(task, seed=seed, termination=NoTermination())
+        if len(self._adopted) > self.size:
+            survival = getattr(self._algorithm, "survival", None) or FitnessSurvival()
+            self._adopted = survival.do(task, self._adopted, n_survive=self.size, random_state=self.rng)
+        return self._algorithm.ask()[: self.size - len(self._adopted)]
+
+    def _scored(self, members: Any, evaluations: Sequence[Evaluation]) -> Any:
+        for member, evaluation in zip(members, evaluations, strict=True):
+            member.F = np.array(aims_of(evaluation, self.metrics))
+            member.G = np.array([constraint_of(evaluation, self.problem.limits)])
+        return members
+
+
+class Genetic(PymooOptimizer):
+    class Settings(PymooOptimizer.Settings):
+        n_offsprings: int | None = Field(default=None, ge=1, le=10_000)
+        eliminate_duplicates: bool = True
+        crossover_prob: float = Field(default=0.9, ge=0, le=1)
+        crossover_eta: float = Field(default=15, ge=0)
+        mutation_prob: float = Field(default=0.9, ge=0, le=1)
+        mutation_eta: float = Field(default=20, ge=0)
+
+    def algorithm(self) -> Any:
+        return GA(**self.arguments())
+
+    def arguments(self) -> dict[str, Any]:
+        settings = self.settings
+        return {
+            "pop_size": self.size,
+            "n_offsprings": settings.n_offsprings,
+            "crossover": SBX(prob=settings.crossover_prob, eta=settings.crossover_eta),
+            "mutation": PM(prob=settings.mutation_prob, eta=settings.mutation_eta),
+            "eliminate_duplicates": settings.eliminate_duplicates and self._duplicate_elimination(),
+        }
+
+    def _duplicate_elimination(self) -> Any:
+        """Positions that decode alike are duplicates too, as they would be with pymoo's own integers."""
+        continuous = all(isinstance(dimension, Float) for dimension in self.space.values())
+        return continuous or DefaultDuplicateElimination(func=self._decoded)
+
+    def _decoded(self, members: Any) -> Units:
+        return np.array([np.frombuffer(self.space.pack(one)) for one in self._box.decode(members.get("X"))])
+
+
+class Nsga2(Genetic):
+    """Minimises loss and time apart where the objective has them, or else any `metrics` that are named."""
+
+    class Settings(Genetic.Settings):
+        metrics: tuple[str, ...] = ()
+
+    def __init__(self, problem: Problem, settings: Any) -> None:
+        super().__init__(problem, settings)
+        self.metrics = settings.metrics or (("loss", "time") if problem.structure else ())
+
+    def algorithm(self) -> Any:
+        return NSGA2(**self.arguments())
+
+
+class DifferentialEvolution(PymooOptimizer):
+    class Settings(PymooOptimizer.Settings):
+        variant: str = Field(
+            default="DE/best/1/bin", pattern=r"^DE/(rand|best|target-to-best)/[12]/(bin|exp)$"
+        )
+        F: float | None = Field(default=None, gt=0, le=2)
+        CR: float | None = Field(default=None, ge=0, le=1)
+        jitter: bool | None = None
+
+    def __init__(self, problem: Problem, settings: Any) -> None:
+        super().__init__(problem, settings)
+        least = 2 + 2 * int(settings.variant.split("/")[2])  # the target, the base, and each difference's two
+        if settings.pop_size and settings.pop_size < least:
+            raise InputError(f"pop_size: {settings.variant} needs at least {least}, got {settings.pop_size}")
+        self.size = max(self.size, least)
+
+    def algorithm(self) -> Any:
+        return DE(pop_size=self.size, **self.given("variant", "F", "CR", "jitter"))
+
+
+class ParticleSwarm(PymooOptimizer):
+    class Settings(PymooOptimizer.Settings):
+        w: float | None = Field(default=None, ge=0)
+        c1: float | None = Field(default=None, ge=0)
+        c2: float | None = Field(default=None, ge=0)
+        adaptive: bool | None = None
+        initial_velocity: Literal["random", "zero"] | None = None
+        max_velocity_rate: float | None = Field(default=None, gt=0)
+        pertube_best: bool | None = None
+
+    usual_population = 25
+
+    def algorithm(self) -> Any:
+        return PSO(**{**self.given(*self.Settings.model_fields), "pop_size": self.size})

@@ -1,0 +1,42 @@
+"""Any objective as a pymoo problem."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pymoo.core.problem import Problem
+
+from optikit.bridges.box import Box
+from optikit.bridges.fairness import aims_of, constraint_of
+from optikit.bridges.lent import LentObjective
+from optikit.objectives.base import Objective
+from optikit.space import Params
+from optikit.space.dimensions import Units
+
+
+class PymooProblem(Problem):  # type: ignore[misc]
+    """Floats in [0, 1] with one objective, the score, or one for each of `metrics`.
+
+    Its one constraint is broken by whatever breaks `limits`, and infinitely by a failure.
+    """
+
+    def __init__(
+        self,
+        objective: Objective,
+        *,
+        metrics: Sequence[str] | None = None,
+        limits: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._lent = LentObjective(objective, metrics, limits)
+        self._box = Box(objective.space)
+        super().__init__(n_var=self._box.width, n_obj=len(metrics or [None]), n_ieq_constr=1, xl=0.0, xu=1.0)
+
+    def params_of(self, position: ArrayLike) -> Params:
+        """The configuration that a solution stands for, such as `result.X` or one of its rows."""
+        return self._box.decode_one(position)
+
+    def _evaluate(self, positions: Units, out: dict[str, Any], *args: Any, **kwargs: Any) -> None:
+        evaluations = [self._lent.evaluate(params) for params in self._box.decode(positions)]
+        out["F"] = np.array([aims_of(one, self._lent.metrics) for one in evaluations])
+        out["G"] = np.array([[constraint_of(one, self._lent.limits)] for one in evaluations])
