@@ -49,28 +49,16 @@ def scaffold(
         suggestion = suggest(data, given, rows=rows)
         dataset = read_dataset(DataSettings.parse(suggestion.settings), Path(), data)
 
-    source = {"path": _seen_from(folder, data)}
-    tables: dict[str, Table] = {
-        "data": source | suggestion.settings | _inputs(dataset) | source,
-        "partition": {"kind": _partition_kind(dataset, suggestion.settings)},
-        "model": {"kind": "rnn" if len(dataset.input_shape) == 2 else "mlp", "hidden_size": 32},
-        "training": {"global_rounds": 30, "batch_size": 16, "learning_rate": _learning_rate(dataset)},
-        "deployment": _deployment(dataset, suggestion.settings, timings, timings_text),
-    }
+    tables = _tables(dataset, suggestion.settings)
+    tables["data"] = {"path": _seen_from(folder, data)} | tables["data"]
+    tables["deployment"] = _measured(timings, timings_text) if timings else _invented(dataset, tables["data"])
     space = _space(tables["training"]["learning_rate"])
     time_scale = _time_scale(paths[0], tables, space, dataset)
-    if timings:
+    if timings:  # only now, since a path through objectives/ leads nowhere until that folder exists
         tables["deployment"]["timings"] = _seen_from(folder, timings)
+    objective = _objective(name, tables, time_scale, suggestion.reasons)
     study = keys({"description": f"The best configuration for {name}", "objective": name, **_STUDY})
-    _write(
-        dict(
-            zip(
-                paths,
-                [_objective(name, tables, time_scale, suggestion.reasons), keys(space), study],
-                strict=True,
-            )
-        )
-    )
+    _write(dict(zip(paths, (objective, keys(space), study), strict=True)))
 
     print_summary(data, dataset.summary | {"notes": suggestion.reasons + dataset.reading.notes})
     say(f"\nWrote {', '.join(map(str, paths))}.")
@@ -91,6 +79,16 @@ def _seen_from(folder: Path, path: Path) -> str:
     return (Path(os.path.relpath(path, folder / "objectives")) if inside else path).as_posix()
 
 
+def _tables(dataset: Dataset, settings: Table) -> dict[str, Table]:
+    partition = "column" if dataset.client_names else "group" if settings.get("group") else "iid"
+    return {
+        "data": {key: value for key, value in settings.items() if key != "path"} | _inputs(dataset),
+        "partition": {"kind": partition},
+        "model": {"kind": "rnn" if len(dataset.input_shape) == 2 else "mlp", "hidden_size": 32},
+        "training": {"global_rounds": 30, "batch_size": 16, "learning_rate": _learning_rate(dataset)},
+    }
+
+
 def _inputs(dataset: Dataset) -> Table:
     """The columns by name, so that a later export with another column does not silently change the model."""
     found = dataset.preprocessing
@@ -102,22 +100,20 @@ def _inputs(dataset: Dataset) -> Table:
     return {"columns": names} | ({"categorical": categorical} if categorical else {})
 
 
-def _partition_kind(dataset: Dataset, settings: Table) -> str:
-    return "column" if dataset.client_names else "group" if settings.get("group") else "iid"
-
-
 def _learning_rate(dataset: Dataset) -> float:
     """Plain SGD takes smaller steps on many inputs, and on a squared error."""
     rate = 0.2 if len(dataset.input_shape) == 2 else 0.1 if math.prod(dataset.input_shape) <= 200 else 0.02
     return rate if dataset.classes else rate / 4
 
 
-def _deployment(dataset: Dataset, settings: Table, timings: Path | None, text: Table) -> Table:
-    if timings:
-        timings = timings.expanduser().absolute()
-        with pointing_to_set("timings."):
-            clients = len(read_timings(timings, **text).client_names)
-        return {"timings": str(timings), **text, "capacity": math.ceil(clients / 3)}
+def _measured(timings: Path, text_settings: Table) -> Table:
+    timings = timings.expanduser().absolute()
+    with pointing_to_set("timings."):
+        clients = len(read_timings(timings, **text_settings).client_names)
+    return {"timings": str(timings), **text_settings, "capacity": math.ceil(clients / 3)}
+
+
+def _invented(dataset: Dataset, settings: Table) -> Table:
     clients = min(_USUAL_CLIENTS, max(len(dataset.train) // 10, 1))
     if dataset.client_names:
         clients = len(dataset.client_names)

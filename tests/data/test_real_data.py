@@ -29,7 +29,7 @@ def test_neu_det(real_data):
 def test_edge_iiotset_has_shifted_rows_duplicates_and_hexadecimal(real_data):
     folder = real_data / "edge-iiotset"
     assert 'MITM_attack.csv: row 2: column "tcp.srcport" holds "_ipps' in refusal(folder, label="Attack_type")
-    dataset = load(folder, label="Attack_type", drop_bad=True)
+    dataset = load(folder, **suggest(folder, {"label": "Attack_type", "drop_bad": True}).settings)
     assert len(dataset.summary["columns"]) == 63
     assert "icmp.checksum" in dataset.preprocessing["numeric"]
     assert "0.0" not in dataset.preprocessing["categories"]["ip.dst_host"]

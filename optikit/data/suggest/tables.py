@@ -92,11 +92,19 @@ def _names_recordings(column: Column) -> bool:
 def _judge(runs: list[NDArray[np.int64]], channels: list[Column]) -> tuple[Rows, str]:
     if np.median(list(map(len, runs))) < _LONG_RUN:
         return "samples", "the label changes every few rows"
+    if not channels or np.mean([_mostly_one_value(column) for column in channels[:_WIDE]]) > 0.5:
+        return "samples", "most columns hold codes or flags, not measurements"
     longest = sorted(runs, key=len)[-9:]
     echoes = [any(_echoes(column.numbers[run[:5_000]]) for column in channels[:32]) for run in longest]
     if np.mean(echoes) < 0.5:
         return "samples", "a row says nothing about the next ones"
     return "signal", "the label holds for long runs in which rows depend on earlier ones"
+
+
+def _mostly_one_value(column: Column) -> bool:
+    return bool(
+        np.bincount(pd.factorize(column.numbers, use_na_sentinel=False)[0]).max() > len(column.numbers) / 2
+    )
 
 
 def _echoes(values: NDArray[np.float64]) -> bool:
