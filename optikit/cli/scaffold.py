@@ -142,7 +142,7 @@ def _space(learning_rate: float) -> Table:
 def _time_scale(path: Path, tables: Mapping[str, Table], space: Table, dataset: Dataset) -> float:
     """A few times a typical training's time. Building the objective also proves that the files will load."""
     file = HierarchicalFile.parse({**tables, "space": space, "time_scale": 1})
-    return float(f"{4 * file.build(Loading(path, dataset)).time_of(_TYPICAL):.1g}") or 1.0
+    return float(f"{4 * file.build(Loading(path, tables, dataset)).time_of(_TYPICAL):.1g}") or 1.0
 
 
 def _objective(name: str, tables: Mapping[str, Table], time_scale: float, reasons: list[str]) -> str:

@@ -40,13 +40,7 @@ class FederatedFile(ObjectiveFile):
         return loading.shared[key]  # type: ignore[no-any-return]
 
     def anchored_model(self, folder: Path) -> ModelSettings:
-        """The model, with a factory that is found from any working folder."""
-        place, _, function = (self.model.factory or "").rpartition(":")
-        if place.endswith(".py"):
-            return self.model.model_copy(update={"factory": f"{(folder / place).absolute()}:{function}"})
-        if place:
-            make_importable(folder)
-        return self.model
+        return anchored(self.model, folder)
 
     def shared_loss(self, loading: Loading, distinct_by: Any, make: Callable[[], _Loss]) -> _Loss:
         """Scenarios that train alike share one loss, so their data goes to a worker once."""
@@ -59,3 +53,13 @@ class FederatedFile(ObjectiveFile):
             with located("partition"):
                 loading.shared[key].data()
         return loading.shared[key]  # type: ignore[no-any-return]
+
+
+def anchored(model: ModelSettings, folder: Path) -> ModelSettings:
+    """`model` with a factory that is found from any working folder."""
+    place, _, function = (model.factory or "").rpartition(":")
+    if place.endswith(".py"):
+        return model.model_copy(update={"factory": f"{(folder / place).absolute()}:{function}"})
+    if place:
+        make_importable(folder)
+    return model

@@ -19,19 +19,28 @@ class Loading:
     """One loading of an objective file."""
 
     path: Path
+    content: Mapping[str, Any]  # the file as written, without overrides
     data: Any = None  # the user's --data
     space_given: str | Path | Mapping[str, Any] | None = None  # in place of the file's own
     space_changes: Mapping[str, Any] = field(default_factory=dict)
     shared: dict[str, Any] = field(default_factory=dict)  # what the scenarios of one study load only once
 
-    def space(self, own: Any, *, permutation_size: int | None = None) -> tuple[Space, str]:
-        """The space to search, and where to say that a fault in it lies."""
+    def parameter_names(self) -> list[str]:
+        given = self._space_table(self.content.get("space"))[0]
+        return list(given) if isinstance(given, Mapping) else []
+
+    def _space_table(self, own: Any) -> tuple[Any, str]:
         given = own if self.space_given is None else self.space_given
         place = f"{self.path}: space"
-        if isinstance(given, str | Path):
-            with located(place):
-                path = find_file("search_spaces", given, named_in=self.path)
-            given, place = read_toml(path), str(path)
+        if not isinstance(given, str | Path):
+            return given, place
+        with located(place):
+            path = find_file("search_spaces", given, named_in=self.path)
+        return read_toml(path), str(path)
+
+    def space(self, own: Any, *, permutation_size: int | None = None) -> tuple[Space, str]:
+        """The space to search, and where to say that a fault in it lies."""
+        given, place = self._space_table(own)
         if given is None and not self.space_changes:
             raise InputError(f"{self.path}: no search space is given; name one with the key space")
         with located(place):
@@ -87,7 +96,7 @@ class ObjectiveFile(OverridableFile):
 
 
 def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """`base` with `changes` laid over it, table by table. A table that states its type replaces the old one."""
+    """`base` with `changes` laid over it, table by table. A table with a type replaces the old one."""
     merged = dict(base)
     for key, change in changes.items():
         both_tables = isinstance(change, Mapping) and isinstance(merged.get(key), Mapping)

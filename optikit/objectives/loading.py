@@ -1,6 +1,7 @@
 """From a name, a path or a reference to Python code, to an objective."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -14,7 +15,9 @@ from optikit.objectives.user_code import names_code
 
 # An objective file's `kind`, and the class that reads such a file.
 _KINDS = {
+    "asynchronous": "optikit.objectives.asynchronous_files:AsynchronousFile",
     "hierarchical": "optikit.objectives.hierarchical_files:HierarchicalFile",
+    "wireless": "optikit.objectives.wireless_files:WirelessFile",
     "python": "optikit.objectives.user_code:PythonFile",
     "synthetic": "optikit.objectives.functions:SyntheticFile",
 }
@@ -61,5 +64,12 @@ def open_objective(
     if not isinstance(space_changes, Mapping):
         raise InputError(f"space: should be a table of changed parameters here, not {space_changes!r:.60}")
     reader: type[ObjectiveFile] = resolve_name(_KINDS[kind])
-    loading = Loading(path, data, space, space_changes, {} if shared is None else shared)
-    return reader.read(path, content, overrides).build(loading)
+    loading = Loading(path, content, data, space, {}, {} if shared is None else shared)
+    # The space has the last word on its parameters, so that is where an override of one must land.
+    for name in loading.parameter_names() if overrides else ():
+        if name in overrides and not (name in reader.model_fields and isinstance(overrides[name], Mapping)):
+            space_changes = {name: overrides.pop(name), **space_changes}
+        for table in overrides.keys() & {"model", "training", "deployment"}:
+            if isinstance(overrides[table], Mapping) and name in overrides[table]:
+                space_changes = {name: overrides[table][name], **space_changes}
+    return reader.read(path, content, overrides).build(replace(loading, space_changes=space_changes))

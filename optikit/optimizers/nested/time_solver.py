@@ -1,0 +1,126 @@
+"""Solving the time-only parameters, by search on the time function alone."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from optikit.optimizers.nested.points import Point, every_setting
+from optikit.optimizers.problem import Structure
+from optikit.space import Choice, Dimension, Params, Permutation, Space
+
+_SHARED = 6
+_WIDEST_AT_FULL_EFFORT = 32  # a call takes longer with more clients, so fewer are made
+
+
+class TimeSolver:
+    """What is fast for one point is seldom slow for the next, so recent solutions are shared."""
+
+    def __init__(self, structure: Structure, space: Space, rng: Generator) -> None:
+        self.calls = 0
+        self.has_solved = False
+        self._structure, self._space, self._rng = structure, space, rng
+        self._searched = [name for name, dimension in space.items() if dimension.count > 1]
+        self._count = space.count
+        self._thrift = min(1, _WIDEST_AT_FULL_EFFORT / max(space.width, 1))
+        middle = space.decode([0.5] * space.width)
+        in_order = {name: tuple(range(d.size)) for name, d in space.items() if isinstance(d, Permutation)}
+        self._shared: list[Params] = [middle | in_order]
+
+    def screen(self, point: Point, settings: int) -> None:
+        """A first time for a point, from the latest few shared settings."""
+        if point.setting is None:
+            for setting in self._shared[: max(1, round(settings * self._thrift))]:
+                self._try(point, setting)
+            if self._count == 1:
+                point.effort = math.inf
+
+    def refine(self, point: Point, effort: int) -> None:
+        """Spend about `effort` calls on a point, unless it has had as many."""
+        if point.effort >= effort:
+            return
+        point.effort, self.has_solved = effort, True
+        for setting in self._shared:
+            self._try(point, setting)
+        if not self._leave_to_objective(point, effort):
+            if self._count <= effort:
+                self._try_all(point)
+            else:
+                self._anneal(point, max(1, round(effort * self._thrift)))
+        if point.setting and point.time < math.inf and point.setting not in self._shared:
+            self._shared = [point.setting, *self._shared[: _SHARED - 1]]
+
+    def settle(self, point: Point, effort: int, exhaustive_up_to: int) -> None:
+        """The last word on a winner: every setting, where there are few enough."""
+        self.refine(point, max(effort, exhaustive_up_to) if self._count <= exhaustive_up_to else effort)
+
+    def adopt(self, point: Point, params: Params) -> float:
+        """Take in the setting of a trial from elsewhere, and return its time."""
+        return self._try(point, {name: params[name] for name in self._space})
+
+    def _try(self, point: Point, setting: Params) -> float:
+        self.calls += 1
+        time = math.inf
+        with suppress(Exception):  # a configuration that has no time is one to stay away from
+            time = self._structure.time(point.params | setting)
+        if time < point.time or point.setting is None:
+            point.time, point.setting = time, setting
+        return time
+
+    def _leave_to_objective(self, point: Point, effort: int) -> bool:
+        if point.time == math.inf:
+            return False
+        solved = self._structure.fastest(point.params | (point.setting or {}), effort)
+        if solved:
+            self.calls += solved[1]
+            self._try(point, {name: solved[0][name] for name in self._space})
+        return solved is not None
+
+    def _try_all(self, point: Point) -> None:
+        point.effort = math.inf
+        for setting in self._every_setting():
+            self._try(point, setting)
+
+    def _every_setting(self) -> Iterator[Params]:
+        if len(self._searched) == 1 and isinstance(order := self._space[self._searched[0]], Permutation):
+            return (
+                self._shared[0] | {self._searched[0]: ranks}
+                for ranks in itertools.permutations(range(order.size))
+            )
+        return every_setting(self._space)
+
+    def _anneal(self, point: Point, steps: int) -> None:
+        """A walk that takes small steps back at first, to get off the plateaus that schedules are full of."""
+        current, time = point.setting or {}, point.time
+        width = self._space.width
+        heat = 0.1 / max(width, 10) * min(1, steps / (2 * width**2))
+        allowances = self._rng.exponential(size=steps).tolist()
+        for step, (which, *draws) in enumerate(self._rng.random((steps, 4)).tolist()):
+            name = self._searched[int(which * len(self._searched))]
+            trial = current | {name: _neighbour(self._space[name], current[name], *draws)}
+            trial_time = self._try(point, trial)
+            if trial_time <= time * (1 + heat * (1 - step / steps) * allowances[step]):
+                current, time = trial, trial_time
+
+
+def _neighbour(dimension: Dimension, value: Any, kind: float, first: float, second: float) -> Any:
+    """A nearby value, chosen by three uniform draws."""
+    if isinstance(dimension, Permutation):
+        mover = int(first * dimension.size)
+        other = (mover + 1 + int(second * (dimension.size - 1))) % dimension.size
+        old, new = value[mover], value[other]
+        if kind < 0.5:
+            ranks = list(value)
+            ranks[other] = old
+        else:  # the mover takes the other's place, and those between close up
+            ranks = [rank + (new <= rank < old) - (old < rank <= new) for rank in value]
+        ranks[mover] = new
+        return tuple(ranks)
+    if isinstance(dimension, Choice):
+        return dimension.values[int(first * dimension.count)]
+    step = max(10 ** (-4 * second), 1 / dimension.count) * (1 if kind < 0.5 else -1)
+    return dimension.decode(np.clip([[dimension.encode(value)[0] + step]], 0, 1))[0]
