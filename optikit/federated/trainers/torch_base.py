@@ -37,8 +37,10 @@ class TorchTrainer:
         self.load_weights(self.tensor(weights))
         self.module.eval()
         self._trains_on_one = None
+        # Even parts: a last part of one sample would break a module that squeezes its tensors.
+        parts = self.tensor(inputs).tensor_split(1 + len(inputs) // _PREDICTED_TOGETHER)
         with torch.no_grad():
-            outputs = [self.module(part.clone()) for part in self.tensor(inputs).split(_PREDICTED_TOGETHER)]
+            outputs = [self.module(part.clone()) for part in parts]  # a module may write into its input
         return torch.cat(outputs).float().cpu().numpy()
 
     def state_dict(self, weights: Floats) -> dict[str, NDArray[Any]]:
