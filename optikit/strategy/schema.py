@@ -5,6 +5,7 @@ import operator
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -28,6 +29,7 @@ Name = Annotated[
 ONE_OR_SEVERAL = BeforeValidator(lambda given: [given] if isinstance(given, str | Mapping) else given)
 
 
+@lru_cache(maxsize=4096)
 def name_key(name: str) -> str:
     """The same for `QoS_adjustment`, `qos adjustment` and `qos-adjustment`."""
     return re.sub(r"[\s_-]+", "_", name.casefold())
@@ -151,10 +153,6 @@ class Strategy(Settings):
     def _check_actions(cls, actions: tuple[Action, ...]) -> tuple[Action, ...]:
         check_distinct(action.type for action in actions)
         return actions
-
-    @property
-    def action_types(self) -> frozenset[str]:
-        return frozenset(name_key(action.type) for action in self.actions)
 
     def __str__(self) -> str:
         means = f"by {' and '.join(map(str, self.actions))}" if self.actions else "with nothing changed"

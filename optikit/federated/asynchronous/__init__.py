@@ -1,0 +1,1 @@
+"""Asynchronous and strategy-aware federated training, and the verification of strategies by it."""

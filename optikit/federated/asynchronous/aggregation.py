@@ -1,0 +1,70 @@
+"""How the server folds a micro-batch of updates into the global model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from optikit.federated.asynchronous.settings import Rules
+from optikit.federated.trainers.base import Floats, Trainer
+
+_RUNNING_STATISTICS = ("running_mean", "running_var", "num_batches_tracked")
+_PROBE_BASE = 4096  # a place is probed as two digits, each exact in float32
+
+
+@dataclass(frozen=True, eq=False)
+class Update:
+    start: Floats  # the global model that the client began from
+    trained: Floats
+    norm: float
+    staleness: int  # the aggregations since `start`
+    similarity: float
+    samples: int
+
+
+def adaptive_weights(similarities: ArrayLike, norms: ArrayLike, min_weight: float) -> NDArray[np.float64]:
+    """In proportion to similarity times norm, raised to `min_weight`, and normalised again."""
+    merits = np.multiply(similarities, norms, dtype=np.float64)
+    weights = np.maximum(_normalised(merits if merits.any() else np.ones_like(merits)), min_weight)
+    return _normalised(weights)
+
+
+def aggregate(
+    model: Floats, updates: Sequence[Update], rules: Rules, statistics: NDArray[np.int64]
+) -> Floats:
+    """The next global model. `statistics` are the places in it that hold no trained weight."""
+    trained = np.stack([update.trained for update in updates])
+    with np.errstate(all="ignore"):  # divergence is reported in the curves
+        freshness = (1.0 + np.array([update.staleness for update in updates])) ** -rules.staleness_exponent
+        rates = (rules.mixing_rate * freshness * _weights(updates, rules)).astype(np.float32)[:, None]
+        origins = model if rules.mixes_models else np.stack([update.start for update in updates])
+        result: Floats = model + (rates * (trained - origins)).sum(axis=0)
+        if len(statistics):  # stale differences would add up to a negative variance, so these are averaged
+            moves = rates / max(rates.sum(), 1) * (trained[:, statistics] - model[statistics])
+            result[statistics] = model[statistics] + moves.sum(axis=0)
+    return result
+
+
+def find_statistics(trainer: Trainer) -> NDArray[np.int64]:
+    """Where BatchNorm's running statistics lie. The order is the trainer's own, so it is asked by a probe."""
+    coarse, fine = (
+        trainer.state_dict(digits.astype(np.float32))
+        for digits in np.divmod(np.arange(len(trainer.initial)), _PROBE_BASE)
+    )
+    places = [
+        coarse[name].ravel().astype(np.int64) * _PROBE_BASE + fine[name].ravel().astype(np.int64)
+        for name in coarse
+        if name.endswith(_RUNNING_STATISTICS)
+    ]
+    return np.concatenate([np.empty(0, dtype=np.int64), *places])
+
+
+def _weights(updates: Sequence[Update], rules: Rules) -> NDArray[np.float64]:
+    if rules.weighting == "adaptive":
+        return adaptive_weights([u.similarity for u in updates], [u.norm for u in updates], rules.min_weight)
+    return _normalised(np.array([u.samples if rules.weighting == "samples" else 1 for u in updates], float))
+
+
+def _normalised(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.asarray(values / values.sum())

@@ -1,0 +1,118 @@
+"""The settings of an asynchronous training, and the rules that its method makes of them."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from pydantic import Field, field_validator
+
+from optikit._settings import Settings
+from optikit.errors import unknown
+from optikit.federated.settings import TrainingSettings
+
+Weighting = Literal["samples", "uniform", "adaptive"]
+
+
+class _Method(NamedTuple):
+    selection: bool
+    gate: bool
+    adaptive_weights: bool
+    mixing_rate: float
+    staleness_exponent: float
+
+
+METHODS = {
+    "fedavg": _Method(False, False, False, 1.0, 0.0),
+    "fedasync": _Method(False, False, False, 0.6, 0.5),
+    "semi_async": _Method(False, False, False, 1.0, 0.5),
+    "ssafl": _Method(True, True, True, 1.0, 0.0),
+    "ssafl*": _Method(True, True, False, 1.0, 0.0),
+}
+
+
+@dataclass(frozen=True)
+class GateRules:
+    scale: float
+    similarity: float
+    patience: int
+    timeout: float | None
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What the server and the clients do. A setting that changes nothing leaves no trace here."""
+
+    gate: GateRules | None
+    micro_batch: int | None  # None: all who take part
+    weighting: Weighting
+    min_weight: float
+    mixing_rate: float
+    staleness_exponent: float
+    mixes_models: bool  # the server moves towards a client's model, rather than by its difference
+
+
+class AsynchronousSettings(Settings):
+    """A key that is None takes the method's own value."""
+
+    method: str = "ssafl"
+    selection: bool | None = None
+    gate: bool | None = None
+    adaptive_weights: bool | None = None
+    mixing_rate: float | None = Field(default=None, gt=0, le=100)
+    staleness_exponent: float | None = Field(default=None, ge=0, le=100)
+
+    selection_threshold: float = Field(default=0.5, ge=0, le=1)  # tau_s
+    similarity_weight: float = Field(default=0.5, ge=0, le=1)  # beta 1; resources get the rest
+    gate_scale: float = Field(default=0.5, ge=0, le=1e6)  # eps_base over the median first update norm
+    gate_similarity: float = Field(default=1.0, ge=0, le=1e6)  # lambda_s
+    patience: int = Field(default=10, ge=1, le=10_000)  # rounds behind a shut gate before falling silent
+    micro_batch: int = Field(default=3, ge=1)
+    flush_timeout: float | None = Field(default=None, ge=0, le=1e18)
+    min_weight: float = Field(default=0.05, ge=0, le=1)
+
+    duration: float | None = Field(default=None, gt=0, le=1e18)
+    target_loss: float | None = Field(default=None, ge=0)  # on the validation data
+    max_steps: int = Field(default=1_000_000, ge=1, le=1_000_000_000)  # of all clients together
+    checkpoints: int = Field(default=100, ge=1, le=10_000)
+
+    local_steps: int = Field(default=10, ge=1, le=10_000)
+    batch_size: int = Field(default=16, ge=1, le=1_000_000)
+    learning_rate: float = Field(default=0.1, gt=0, le=1e6)
+    optimizer: Literal["sgd", "momentum", "adam"] = "sgd"
+    momentum: float = Field(default=0.9, ge=0, lt=1)
+    proximal_mu: float = Field(default=0.0, ge=0, le=1e6)
+    trainer: Literal["auto", "compiled", "batched", "loop"] = "auto"
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    memory_limit_mb: int = Field(default=1024, ge=1, le=1_000_000)
+
+    @field_validator("method")
+    @classmethod
+    def _known_method(cls, method: str) -> str:
+        if (spelt := method.strip().casefold().replace("-", "_")) not in METHODS:
+            raise unknown("method", method, METHODS)
+        return spelt
+
+    @property
+    def selects(self) -> bool:
+        return bool(self._chosen("selection"))
+
+    def local(self) -> TrainingSettings:
+        """What the trainers need to know."""
+        return TrainingSettings.parse(self.model_dump(include=set(TrainingSettings.model_fields)))
+
+    def rules(self) -> Rules:
+        gate = GateRules(self.gate_scale, self.gate_similarity, self.patience, self.flush_timeout)
+        plain: Weighting = "samples" if self.method == "fedavg" else "uniform"
+        adaptive = self._chosen("adaptive_weights")
+        return Rules(
+            gate=gate if self._chosen("gate") else None,
+            micro_batch={"fedavg": None, "fedasync": 1}.get(self.method, self.micro_batch),
+            weighting="adaptive" if adaptive else plain,
+            min_weight=self.min_weight if adaptive else 0.0,
+            mixing_rate=self._chosen("mixing_rate"),
+            staleness_exponent=self._chosen("staleness_exponent"),
+            mixes_models=self.method == "fedasync",
+        )
+
+    def _chosen(self, key: str) -> Any:
+        given = getattr(self, key)
+        return getattr(METHODS[self.method], key) if given is None else given

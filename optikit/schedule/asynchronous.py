@@ -1,0 +1,93 @@
+"""The clock of asynchronous training: clients train and upload on links of their own, at their own pace."""
+
+import heapq
+import math
+from collections.abc import Iterator, Sequence
+from enum import IntEnum
+from fractions import Fraction
+from typing import NamedTuple
+
+from optikit.schedule.ticks import to_ticks
+
+_SYNCHRONOUS_ROUNDS = 100
+_SERVER = -1
+_ROUNDING = Fraction(1, 10**12)  # a duration that is a whole number of ticks on paper must not fall short
+
+
+class Happening(IntEnum):
+    """At one instant things happen in this order, and then by client."""
+
+    TRAINED = 0
+    ARRIVED = 1
+    TIMED_OUT = 2
+
+
+class Event(NamedTuple):
+    tick: int
+    happening: Happening
+    client: int
+
+
+class AsynchronousClock:
+    """Events to come, in whole ticks, so that neither rounding nor the time unit can change their order.
+
+    With no `duration` a run may last as long as 100 synchronous rounds. With no `timeout` the server waits
+    for one round of the slowest client.
+    """
+
+    def __init__(
+        self,
+        step_time: Sequence[float],
+        upload_time: Sequence[float],
+        local_steps: int,
+        *,
+        duration: float | None = None,
+        timeout: float | None = None,
+    ) -> None:
+        ticks, self._tick = to_ticks([*step_time, *upload_time])
+        self._round = [local_steps * max(step, 1) for step in ticks[: len(step_time)]]
+        self._upload = ticks[len(step_time) :]
+        cycles = [sum(own) for own in zip(self._round, self._upload, strict=True)]
+        slowest = max(cycles)
+        self.end = _SYNCHRONOUS_ROUNDS * slowest if duration is None else self._ticks_in(duration)
+        self._timeout = slowest if timeout is None else self._ticks_in(timeout)
+        self.most_uploads = sum(self.end // cycle for cycle in cycles)
+        self.now = 0
+        self._coming: list[Event] = []
+        self._alarm: Event | None = None
+
+    @property
+    def idle(self) -> bool:
+        return not self._coming and self._alarm is None
+
+    def time_of(self, tick: int) -> float:
+        return float(tick * self._tick)
+
+    def start_round(self, client: int) -> None:
+        heapq.heappush(self._coming, Event(self.now + self._round[client], Happening.TRAINED, client))
+
+    def start_upload(self, client: int) -> None:
+        heapq.heappush(self._coming, Event(self.now + self._upload[client], Happening.ARRIVED, client))
+
+    def start_timeout(self) -> None:
+        self._alarm = Event(self.now + self._timeout, Happening.TIMED_OUT, _SERVER)
+
+    def cancel_timeout(self) -> None:
+        self._alarm = None
+
+    def run_until(self, tick: int) -> Iterator[Event]:
+        """The events up to and at `tick`, also those started meanwhile. An idle clock stands still."""
+        while not self.idle:
+            event = min(filter(None, [*self._coming[:1], self._alarm]))
+            if event.tick > tick:
+                self.now = tick
+                return
+            if event is self._alarm:
+                self._alarm = None
+            else:
+                heapq.heappop(self._coming)
+            self.now = event.tick
+            yield event
+
+    def _ticks_in(self, time: float) -> int:
+        return math.floor(Fraction(time) / self._tick * (1 + _ROUNDING))
