@@ -1,0 +1,138 @@
+"""The DDPG controller: a policy that can learn as the rounds go by, and can be kept in a file."""
+
+import hashlib
+import json
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from pydantic import Field
+
+from optikit._seeds import generator
+from optikit._settings import Settings
+from optikit.errors import InputError, StorageError, located
+from optikit.federated.wireless.coding import action_size, decode_action, encode_state, state_size
+from optikit.federated.wireless.system import Action, Observation, Policy, System
+from optikit.rl import Agent, AgentSettings, load_agent, save_agent
+from optikit.schedule.wireless import Reals
+
+FORMAT = 1  # of the file and of the coding of states and actions
+_MEMBER = "controller.json"  # beside the agent's arrays in the archive
+_MAX_CLIENTS_PER_ROUND = 500
+
+
+class Scope(Settings):
+    """What a controller's inputs and outputs mean."""
+
+    clients_per_round: int = Field(ge=1)
+    max_steps: int = Field(ge=1)
+    max_bits: int = Field(ge=1)
+    reads_loss: bool = False  # only once it has learnt beside a real training
+
+    @classmethod
+    def of(cls, system: System) -> Self:
+        ranges = system.reward.model_dump(include={"max_steps", "max_bits"})
+        return cls(clients_per_round=system.clients_per_round, **ranges)
+
+
+@dataclass(eq=False)
+class Controller:
+    """Called as a policy, it acts as it has learnt to, without noise. `online()` goes on learning."""
+
+    agent: Agent
+    scope: Scope
+
+    @classmethod
+    def untrained(cls, system: System, *, seed: int = 0, settings: AgentSettings | None = None) -> Self:
+        """The published networks and settings, with random weights."""
+        check_steerable(system)
+        sizes = state_size(system.clients_per_round), action_size(system.clients_per_round)
+        return cls(
+            Agent(*sizes, settings or AgentSettings(), generator(seed, "controller")), Scope.of(system)
+        )
+
+    def __call__(self, seen: Observation) -> Action:
+        return decode_action(self.agent.act(self.state(seen), explore=False), seen)
+
+    def online(self) -> Policy:
+        """Algorithm 1: a policy that explores, and updates this controller once after each round."""
+        self.scope = self.scope.model_copy(update={"reads_loss": True})
+        return _Online(self)
+
+    def state(self, seen: Observation) -> Reals:
+        if not seen.history:
+            self.check_fits(seen.system)
+        return encode_state(seen, with_loss=self.scope.reads_loss)
+
+    def check_fits(self, system: System) -> None:
+        for key, wanted in Scope.of(system).model_dump(exclude={"reads_loss"}).items():
+            if (own := getattr(self.scope, key)) != wanted:
+                raise InputError(f"the controller was made for {key} = {own}, and here it is {wanted}")
+
+    def digest(self) -> str:
+        """Of all that its choices depend on, while it does not learn."""
+        shape = self.agent.settings.model_dump_json(include={"hidden_sizes", "layer_norm"})
+        header = f"{self.scope.model_dump_json()}{shape}".encode()
+        return hashlib.sha256(header + self.agent.actor.parameters.tobytes()).hexdigest()
+
+    def save(self, path: str | Path) -> None:
+        """Write an .npz archive of numbers and JSON. An older file is replaced only by a complete one."""
+        draft = Path(f"{path}.partial")
+        try:
+            draft.touch()
+            save_agent(self.agent, draft)
+            with zipfile.ZipFile(draft, "a") as archive:
+                archive.writestr(_MEMBER, json.dumps({"format": FORMAT, **self.scope.model_dump()}))
+            draft.replace(path)
+        except OSError as error:
+            raise StorageError(f"{path}: cannot write the controller: {error.strerror}") from None
+        finally:
+            if draft.is_file():
+                draft.unlink()
+
+    @classmethod
+    def load(cls, path: str | Path, *, seed: int = 0) -> Self:
+        """A saved controller. `seed` drives its exploration, if it goes on learning."""
+        with located(path):
+            scope = _read_scope(path)
+        agent, count = load_agent(path, generator(seed, "controller")), scope.clients_per_round
+        if (agent.state_size, agent.action_size) != (state_size(count), action_size(count)):
+            raise InputError(f"{path}: the controller is damaged: its networks are not for {count} clients")
+        return cls(agent, scope)
+
+
+class _Online:
+    def __init__(self, controller: Controller) -> None:
+        self._controller = controller
+        self._last: tuple[Reals, Reals] | None = None
+
+    def __call__(self, seen: Observation) -> Action:
+        agent, state = self._controller.agent, self._controller.state(seen)
+        if seen.history and self._last:
+            agent.remember(*self._last, seen.history[-1].reward, state)
+            agent.learn()
+        self._last = state, agent.act(state)
+        return decode_action(self._last[1], seen)
+
+
+def check_steerable(system: System) -> None:
+    if (count := system.clients_per_round) > _MAX_CLIENTS_PER_ROUND:
+        raise InputError(f"a controller steers at most {_MAX_CLIENTS_PER_ROUND} clients a round, not {count}")
+
+
+def _read_scope(path: str | Path) -> Scope:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            header = dict(json.loads(archive.read(_MEMBER)))
+        version = header.pop("format")
+    except OSError as error:
+        raise InputError(error.strerror) from None
+    except (EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile, zlib.error):
+        raise InputError("not a saved controller, or one that is damaged") from None
+    if version != FORMAT:
+        raise InputError(
+            f"the controller has format {version!r:.20}, and this optikit reads {FORMAT}; upgrade it"
+        )
+    return Scope.parse(header)

@@ -1,0 +1,112 @@
+"""What a policy sees and chooses, and the system in which its choice has a price."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from optikit.errors import InputError
+from optikit.federated.wireless.bound import convergence_bound
+from optikit.federated.wireless.quantizer import FLOAT_BITS, upload_bits
+from optikit.federated.wireless.settings import RewardSettings
+from optikit.schedule.participation import draw_participants
+from optikit.schedule.wireless import Links, RadioSettings, Reals, draw_snr, full_band_rates
+
+
+@dataclass(frozen=True, eq=False)
+class Action:
+    """One round's choices. `shares` and `frequencies_mhz` follow the order of the round's clients."""
+
+    steps: int
+    levels: int | None  # of the quantizer, as from `levels_for(bits)`; None sends plain floats
+    shares: ArrayLike | None = None  # of the band; None for equal shares
+    frequencies_mhz: ArrayLike | None = None  # None for the top frequency
+
+    @property
+    def bits(self) -> int:
+        """For one weight's level; its sign takes one more."""
+        return FLOAT_BITS if self.levels is None else self.levels.bit_length()
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A round that is over."""
+
+    links: Links
+    action: Action  # as the policy chose it
+    shares: Reals  # as they were used, which an allocation rule may have changed
+    frequencies_mhz: Reals
+    compute_times: Reals
+    upload_times: Reals
+    time: float
+    bits_sent: int  # by all clients
+    energy: float
+    loss_before: float  # the mean over the round's clients, on their own data
+    loss_after: float
+    reward: float
+
+
+@dataclass(frozen=True)
+class System:
+    """All that the clock and the reward depend on."""
+
+    radio: RadioSettings
+    reward: RewardSettings
+    clients_per_round: int
+    parameters: int  # trainable, and so quantized
+    buffers: int  # such as BatchNorm's statistics, which go as plain floats
+    bucket_size: int | None
+    step_cycles: tuple[float, ...]  # of every client
+    learning_rate: float
+    seed: int  # of who takes part, and of the channels
+
+    def __post_init__(self) -> None:
+        if self.clients_per_round > self.radio.clients:
+            raise InputError(
+                f"clients_per_round is {self.clients_per_round}, but there are {self.radio.clients} clients"
+            )
+
+    def rounds(self, count: int) -> Iterator[Links]:
+        """Each round's clients and channels, which no policy can change."""
+        share = self.clients_per_round / self.radio.clients
+        taking_part = draw_participants(self.radio.clients, share, count, self.seed)
+        snr, cycles = draw_snr(self.radio, count, self.seed), np.array(self.step_cycles)
+        for mask, ratios, rates in zip(taking_part, snr, full_band_rates(self.radio, snr), strict=True):
+            yield Links(np.flatnonzero(mask), ratios[mask], rates[mask], cycles[mask])
+
+    def with_bound_reward(self) -> Self:
+        """The same system under the published reward, which needs no training."""
+        return replace(self, reward=self.reward.model_copy(update={"kind": "bound"}))
+
+    def payload(self, levels: int | None) -> int:
+        """The bits that one client uploads in a round."""
+        return upload_bits(self.parameters, levels, bucket_size=self.bucket_size) + self.buffers * FLOAT_BITS
+
+    def bound(self, steps: ArrayLike, levels: ArrayLike | None, round_time: ArrayLike) -> Any:
+        return convergence_bound(
+            steps=steps,
+            levels=levels,
+            round_time=round_time,
+            horizon=self.reward.horizon,
+            loss_drop=self.reward.loss_drop,
+            smoothness=self.reward.smoothness,
+            learning_rate=self.learning_rate,
+            parameters=min(self.parameters, self.bucket_size or self.parameters),
+            clients=self.radio.clients,
+            clients_per_round=self.clients_per_round,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """What is known when a round begins."""
+
+    system: System
+    links: Links
+    loss: float  # the global model's mean loss over this round's clients; NaN where nothing is trained
+    history: Sequence[Outcome]  # every earlier round
+
+
+Policy = Callable[[Observation], Action]
