@@ -22,9 +22,16 @@ from optikit.strategy.satisfaction import REQUIRED_SATISFACTION
 from optikit.strategy.schema import name_key
 from optikit.strategy.similarity import NodeScore
 
+# Half the mixing rate averages out the noise of the last updates, on which a verdict would otherwise hang.
 DEFAULTS: dict[str, dict[str, Any]] = {
     "model": {"kind": "mlp", "hidden_size": 32, "depth": 2},
-    "training": {"local_steps": 20, "learning_rate": 0.2, "gate_scale": 0.25, "checkpoints": 10},
+    "training": {
+        "local_steps": 20,
+        "learning_rate": 0.2,
+        "gate_scale": 0.25,
+        "mixing_rate": 0.5,
+        "checkpoints": 10,
+    },
 }
 
 
