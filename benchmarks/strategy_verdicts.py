@@ -11,7 +11,7 @@ from optikit.strategy.network import load_network
 from optikit.strategy.satisfaction import REQUIRED_SATISFACTION
 from optikit.strategy.simulation import ACTIONS, METRICS, draw_deployment, true_satisfaction
 
-STRATEGIES = 200
+STRATEGIES = 150
 UNCERTAIN = 0.05, 0.99  # a true satisfaction outside these makes an easy case
 
 

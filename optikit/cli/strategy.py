@@ -83,8 +83,8 @@ def check(
 ) -> None:
     """Say how often a deployed strategy's goals held. Exits with 1 if it should be verified again."""
     strategy = load_strategy(source)
-    given = {"required": required, **parse_assignments("--set", changes)}
-    result = check_strategy(strategy, telemetry, **given)
+    settings = parse_assignments("--set", changes)
+    result = check_strategy(strategy, telemetry, required=required, settings=settings)
     if as_json:
         print_json(asdict(result))
     else:

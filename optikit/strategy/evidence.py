@@ -15,7 +15,7 @@ from optikit.strategy.records import Record
 from optikit.strategy.schema import Action, Goal, Strategy, name_key
 
 CIRCUMSTANCES = 128  # recorded conditions under which each entity is judged
-_MAX_REMEDIES = 40
+_MAX_REMEDIES, _MAX_REMEDIES_TIMES_ENTITIES = 40, 400
 
 
 class Evidence:
@@ -49,7 +49,8 @@ class Evidence:
         ]
         keys = [json.dumps([name_key(action.type), action.params], sort_keys=True) for action in tried]
         by_key = dict(zip(keys, tried, strict=True))
-        return [by_key[key] for key, _ in Counter(keys).most_common(_MAX_REMEDIES)]
+        count = min(_MAX_REMEDIES, _MAX_REMEDIES_TIMES_ENTITIES // len(strategy.entities))
+        return [by_key[key] for key, _ in Counter(keys).most_common(count)]
 
     def _about(self, record: Record) -> NDArray[np.float64]:
         stated = dict(features_of(record)) | self._conditions

@@ -1,5 +1,6 @@
 """How often a deployed strategy's goals held, and whether it is time to verify it again."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -37,18 +38,22 @@ class Satisfaction:
 
 
 def check_strategy(
-    strategy: Strategy, telemetry: str | Path, *, required: float = REQUIRED_SATISFACTION, **reading: Any
+    strategy: Strategy,
+    telemetry: str | Path,
+    *,
+    required: float = REQUIRED_SATISFACTION,
+    settings: Mapping[str, Any] | None = None,
 ) -> Satisfaction:
     """Judge a deployment by the rows of a table that lie in its period and are about its entities.
 
-    `time` and `entity` name those columns; `encoding`, `separator`, `decimal`, `header_row` and `skip_rows`
-    settle a file that leaves doubt.
+    In `settings`, `time` and `entity` name those columns, and `encoding`, `separator`, `decimal`,
+    `header_row` and `skip_rows` settle a file that leaves doubt.
     """
     from optikit.strategy.telemetry import TelemetrySettings, read_telemetry  # it loads pandas
 
     if not 0 < required <= 1:
         raise InputError(f"required: should be a share above 0 and at most 1, got {required}")
-    read = read_telemetry(Path(telemetry), strategy, TelemetrySettings.parse(reading))
+    read = read_telemetry(Path(telemetry), strategy, TelemetrySettings.parse(settings or {}))
     with located(telemetry):
         return _judge(strategy, read, required)
 

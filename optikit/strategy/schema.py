@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from optikit._settings import Settings
-from optikit.data.names import tidy
+from optikit.data.names import spelling_key, tidy
 from optikit.errors import InputError
 from optikit.strategy.notation import action_from_text, goal_from_text, number_text, plain_operator
 
@@ -32,7 +32,7 @@ ONE_OR_SEVERAL = BeforeValidator(lambda given: [given] if isinstance(given, str 
 @lru_cache(maxsize=4096)
 def name_key(name: str) -> str:
     """The same for `QoS_adjustment`, `qos adjustment` and `qos-adjustment`."""
-    return re.sub(r"[\s_-]+", "_", name.casefold())
+    return re.sub(r"[\s_-]+", "_", spelling_key(name))
 
 
 class Goal(Settings):

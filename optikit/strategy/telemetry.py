@@ -1,11 +1,14 @@
 """A telemetry table: measurements of a deployed strategy's metrics."""
 
+import re
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.tseries.api import guess_datetime_format
 
 from optikit.data.names import quoted
 from optikit.data.settings import TextSettings
@@ -119,14 +122,24 @@ def _seconds_in(table: Table, column: Column) -> float:
 
 
 def _since_earliest(table: Table, column: Column) -> NDArray[np.float64]:
+    """Only differences matter, so 01/02 needs no settling unless its two readings give different ones."""
     texts = pd.Series(column.texts, dtype=str).str.removesuffix(" UTC")
-    clock = texts.str.fullmatch(r"[0-9]{1,2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?")
-    dated = "2000-01-01 " + texts if clock.all() else texts
-    instants = pd.to_datetime(dated, format="ISO8601", utc=True, errors="coerce")
-    if instants.isna().any():
-        row = int(instants.isna().argmax())
-        raise InputError(
-            f'{table.place(row)}: column "{column.name}" holds "{texts[row]:.60}"; write seconds after '
-            "deployment, or a date with the year first, as in 2026-03-01 14:05:00"
-        )
-    return np.asarray((instants - instants.min()).dt.total_seconds(), dtype=np.float64)
+    if texts.str.fullmatch(r"[0-9]{1,2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?").all():
+        texts = "2000-01-01 " + texts
+    readings = [pd.to_datetime(texts, format=form, utc=True, errors="coerce") for form in _forms(texts[0])]
+    whole = [(x - x.min()).dt.total_seconds().to_numpy(np.float64) for x in readings if x.notna().all()]
+    if whole and np.array_equal(whole[0], whole[-1]):
+        return np.asarray(whole[0])
+    row = int((whole[0] != whole[-1]).argmax()) if whole else max(int(x.isna().argmax()) for x in readings)
+    raise InputError(
+        f'{table.place(row)}: column "{column.name}" holds "{column.texts[row]:.60}"; write seconds after '
+        "deployment, or a date with the year first, as in 2026-03-01 14:05:00"
+    )
+
+
+def _forms(first: str) -> list[str]:
+    if re.match(r"[0-9]{4}-", first):
+        return ["ISO8601"]
+    with warnings.catch_warnings(action="ignore"):  # pandas warns when a date fits only the other order
+        guesses = [guess_datetime_format(first, dayfirst=day_first) for day_first in (True, False)]
+    return [form for form in guesses if form] or ["ISO8601"]

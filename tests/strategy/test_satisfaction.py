@@ -42,6 +42,8 @@ def test_a_share_equal_to_the_required_one_is_enough(check):
         ("timestamp", lambda s: 1_790_000_000 + s),
         ("timestamp", lambda s: (1_790_000_000 + s) * 1000),
         ("Timestamp", lambda s: f"2026-03-01T14:00:{s:02}+01:00"),
+        ("time", lambda s: f"01/03/2026 14:00:{s:02}"),
+        ("time", lambda s: f"25.03.2026 14:00:{s:02}"),
         ("time", lambda s: f"9:00:{s:02}"),
     ],
 )
@@ -79,7 +81,8 @@ def test_a_gap_is_neither_a_success_nor_a_failure(check):
             'row 3: column "latency" holds "timeout"',
         ),
         ("time,latency,throughput", [(50, 1, 9), (60, 1, 9)], "from 50 s to 60 s .* from 0 s to 40 s"),
-        ("time,latency,throughput", [("01/02/2026 10:00", 1, 9)] * 2, "row 2: .* with the year first"),
+        ("time,latency,throughput", [(f"0{n}/02/2026 10:00", 1, 9) for n in (1, 2)], "row 3: .* year first"),
+        ("time,latency,throughput", [("2026-03-01", 1, 9), ("soon", 1, 9)], 'row 3: .* holds "soon"'),
         ("time,latency,throughput", [(0, 1, ""), (1, "", 9)], "no instant has a value for every goal"),
         ("time,latency,throughput", [(0, 1, ""), (50, 1, 9)], "no throughput of pump within the period"),
         ("entity,latency,throughput", [("fan", 1, 9)] * 2, 'no row is about "pump"'),

@@ -75,7 +75,7 @@ def test_mistakes_are_named(changes, message):
         Strategy.parse(AS_PUBLISHED | changes)
 
 
-NAMES = st.text('a Z"\'\\.=#{[\n\x7fé😀', min_size=1, max_size=8).map(lambda text: f"a{text}z")
+NAMES = st.text("a Z\"'\\.=#{[\n\x7fé😀", min_size=1, max_size=8).map(lambda text: f"a{text}z")
 
 
 @settings(max_examples=25)
