@@ -1,6 +1,7 @@
 """Find the federated-learning configuration with the best loss for its time."""
 
 from importlib.metadata import version as _version
+from typing import TYPE_CHECKING, Any
 
 from optikit.errors import AskTellError, InputError, NoResultError, OptikitError, ResumeError, StorageError
 from optikit.objectives.base import Objective
@@ -12,6 +13,9 @@ from optikit.space import Choice, Float, Int, Permutation, Space, repair_priorit
 from optikit.space.files import load_space
 from optikit.study.minimize import minimize
 from optikit.study.result import Result, Trial
+
+if TYPE_CHECKING:
+    from optikit.report.results import StudyResults, read_study, run_study
 
 __version__ = _version("optikit")
 
@@ -33,11 +37,23 @@ __all__ = [
     "ResumeError",
     "Space",
     "StorageError",
+    "StudyResults",
     "Trial",
     "create_optimizer",
     "load_objective",
     "load_space",
     "minimize",
     "optimizer_names",
+    "read_study",
     "repair_priority",
+    "run_study",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """Studies' results need scipy and pandas, so they load when first asked for."""
+    if name in ("StudyResults", "read_study", "run_study"):
+        from optikit.report import results
+
+        return getattr(results, name)
+    raise AttributeError(f"module 'optikit' has no attribute {name!r}")

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from optikit import __version__
-from optikit.cli import cache, controller, data, evaluate, run, schedule, strategy, workspace
+from optikit.cli import cache, controller, data, evaluate, report, intent, run, schedule, strategy, workspace
 from optikit.cli.terminal import say
 from optikit.errors import NoResultError, OptikitError
 
@@ -17,6 +17,8 @@ app = typer.Typer(
 )
 app.command("run")(run.run)
 app.command("eval")(evaluate.evaluate)
+app.command("report")(report.report)
+app.command("export")(report.export)
 app.command("schedule")(schedule.schedule)
 app.command("controller")(controller.controller)
 app.command("data")(data.data)
@@ -24,6 +26,8 @@ app.command("init")(workspace.init)
 app.command("list")(workspace.list_built_in)
 app.command("cache")(cache.cache)
 app.add_typer(strategy.app, name="strategy")
+app.command("intent")(intent.intent)
+app.command("align")(intent.align)
 
 
 @app.callback(invoke_without_command=True)

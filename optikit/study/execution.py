@@ -44,10 +44,22 @@ def execute_study(
             go_on=go_on,
             on_progress=watcher.running if watcher else None,
         )
-        store.put_document("study", {"name": study.name, "file": study.file.model_dump(mode="json")})
+        store.put_document("study", _outline(study))
         for plan, result in results:
             if watcher:
                 watcher.ended(plan, result)
         if watcher:
             watcher.answering()
         work_out_answers(study, store, dispatcher)
+
+
+def _outline(study: Study) -> dict[str, Any]:
+    """What a report must know of the study besides its runs."""
+    scenarios = {
+        scenario.name: {
+            "simulated": getattr(scenario.objective, "simulated", False),
+            "time_unit": getattr(scenario.objective, "time_unit", ""),
+        }
+        for scenario in study.scenarios
+    }
+    return {"name": study.name, "file": study.file.model_dump(mode="json"), "scenarios": scenarios}

@@ -57,6 +57,8 @@ class StudyFile(Safeguards):
     limits: dict[str, Any] = Field(default_factory=dict)
     initial: list[dict[str, Any]] = Field(default_factory=list)
     scenarios: list[ScenarioEntry] = Field(default_factory=list)
+    runners_up: int = Field(default=2, ge=0, le=100)  # retrained along with the winner
+    fresh_seeds: int = Field(default=3, ge=0, le=100)  # new training seeds for each of those
 
     @field_validator("optimizers", mode="before")
     @classmethod

@@ -67,6 +67,10 @@ class Store:
     def close(self) -> None:
         self._cleanup.close()
 
+    def freeze(self) -> None:
+        """Read the store as it is now from here on, whatever a run adds meanwhile."""
+        self._write("BEGIN")
+
     def document(self, name: str) -> Any:
         """The JSON kept under `name`, or None."""
         for (content,) in self._rows("SELECT content FROM documents WHERE name = ?", name):

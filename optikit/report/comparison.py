@@ -1,0 +1,131 @@
+"""Who wins, and how surely."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Literal
+
+import numpy as np
+
+from optikit.report import statistics
+from optikit.report.statistics import ERROR_RATE
+from optikit.report.wording import counted, listed
+from optikit.study.records import Floats
+
+Rank = tuple[float, float]  # a run's best trial: its violation, then its score with lower better
+Outcome = Literal["winner", "no clear winner", "too few seeds", "nothing to compare"]
+
+
+@dataclass(frozen=True)
+class Pair:
+    better: str
+    worse: str
+    chance: float  # that a run of `better` beats one of `worse`
+    p_value: float  # after Holm's correction
+
+    @property
+    def clear(self) -> bool:
+        return self.p_value <= ERROR_RATE
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: Outcome
+    text: str
+    winner: str | None = None
+    pairs: Sequence[Pair] = ()
+
+
+@dataclass(frozen=True)
+class Overall:
+    """The optimizers across scenarios."""
+
+    text: str
+    mean_ranks: dict[str, float]
+    p_value: float
+
+
+def scores_of(ranks: Iterable[Rank]) -> Floats:
+    """A run that found nothing within the limits scores worse than any that did."""
+    return np.array([score if violation == 0 else math.inf for violation, score in ranks])
+
+
+def compare(results: Mapping[str, Mapping[int, Rank]], *, paired: bool = False) -> Verdict:
+    """Judge optimizers by each seed's best trial. A winner is clearly ahead of every other."""
+    if paired and results:
+        common = sorted(set.intersection(*map(set, results.values())))
+        results = {label: {seed: ranks[seed] for seed in common} for label, ranks in results.items()}
+    if len(results) < 2:
+        return Verdict("nothing to compare", "Fewer than two optimizers have finished runs to compare.")
+    seeds = min(map(len, results.values()))
+    needed = statistics.seeds_needed(math.comb(len(results), 2), paired=paired)
+    numbers = _as_numbers(results)
+    pairs = _test_pairs(numbers, paired) if seeds > 1 else []
+    beaten = {
+        label: [pair.worse for pair in pairs if pair.clear and pair.better == label] for label in results
+    }
+    for label, others in beaten.items():
+        if len(others) == len(results) - 1:
+            return Verdict("winner", _win(label, others, pairs, seeds), label, pairs)
+    if seeds < needed and not any(beaten.values()):
+        text = (
+            f"Too few seeds to tell: with {counted(seeds, 'seed')}, no test can separate {len(results)} "
+            f"optimizers at a {ERROR_RATE:.0%} error rate. Run {needed} or more; 20 find smaller differences."
+        )
+        return Verdict("too few seeds", text, pairs=pairs)
+    order = sorted(numbers, key=lambda label: (np.median(numbers[label]), numbers[label].mean()))
+    return Verdict("no clear winner", _draw(order, beaten, seeds), pairs=pairs)
+
+
+def compare_scenarios(medians: Sequence[Mapping[str, float]]) -> Overall | None:
+    """Friedman's test on the median scores of the scenarios in which every optimizer has one."""
+    labels = list(dict.fromkeys(label for scenario in medians for label in scenario))
+    rows = [[scenario[label] for label in labels] for scenario in medians if len(scenario) == len(labels)]
+    if len(rows) < 2 or len(labels) < 2:
+        return None
+    ranks, p_value = statistics.friedman(np.array(rows))
+    mean_ranks = dict(sorted(zip(labels, ranks.tolist(), strict=True), key=lambda item: item[1]))
+    leaders = [label for label, rank in mean_ranks.items() if rank == ranks.min()]
+    if math.factorial(len(labels)) ** (len(rows) - 1) < 1 / ERROR_RATE:
+        finding = "there are too few to tell whether the optimizers differ"
+    elif p_value > ERROR_RATE:
+        finding = f"no optimizer ranks clearly better (Friedman's test, p = {p_value:.2g})"
+    else:
+        finding = f"the optimizers differ (Friedman's test, p = {p_value:.2g})"
+    text = f"Across {len(rows)} scenarios {finding}. Best mean rank, {ranks.min():.3g}: {listed(leaders)}."
+    return Overall(text, mean_ranks, p_value)
+
+
+def _as_numbers(results: Mapping[str, Mapping[int, Rank]]) -> dict[str, Floats]:
+    """The scores or, if some run has none within the limits, each run's place among all."""
+    distinct = sorted({rank for ranks in results.values() for rank in ranks.values()})
+    feasible = all(violation == 0 for violation, _ in distinct)
+    number = {rank: rank[1] if feasible else float(place) for place, rank in enumerate(distinct)}
+    return {label: np.array([number[rank] for rank in ranks.values()]) for label, ranks in results.items()}
+
+
+def _test_pairs(numbers: Mapping[str, Floats], paired: bool) -> list[Pair]:
+    names = list(combinations(numbers, 2))
+    p_values = statistics.holm([statistics.p_value(numbers[a], numbers[b], paired=paired) for a, b in names])
+    pairs = []
+    for (first, second), p_value in zip(names, p_values, strict=True):
+        chance = statistics.chance_to_beat(numbers[first], numbers[second], paired=paired)
+        ordered = (first, second, chance) if chance >= 0.5 else (second, first, 1 - chance)
+        pairs.append(Pair(*ordered, p_value))
+    return sorted(pairs, key=lambda pair: (pair.p_value, -pair.chance))
+
+
+def _win(winner: str, others: Sequence[str], pairs: Sequence[Pair], seeds: int) -> str:
+    closest = min((pair for pair in pairs if pair.better == winner), key=lambda pair: pair.chance)
+    return (
+        f"{winner} wins: over {seeds} seeds it is clearly ahead of {listed(others)}, at a {ERROR_RATE:.0%} "
+        f"error rate. A run of it beats one of {closest.worse} {closest.chance:.0%} of the time."
+    )
+
+
+def _draw(order: Sequence[str], beaten: Mapping[str, Sequence[str]], seeds: int) -> str:
+    leader = order[0]
+    level = [label for label in order[1:] if label not in beaten[leader]]
+    text = f"No clear winner: over {seeds} seeds, {leader} leads but cannot be told from {listed(level)}."
+    return f"{text} It is clearly ahead of {listed(beaten[leader])}." if beaten[leader] else text

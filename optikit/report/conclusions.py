@@ -1,0 +1,127 @@
+"""All that is concluded from one store, and the files that hold it."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from optikit.errors import NoResultError
+from optikit.objectives.limits import Limits
+from optikit.report.comparison import Overall, compare_scenarios
+from optikit.report.deliverables import replacing, scenario_folder, strict_json, write_answer
+from optikit.report.findings import Findings
+from optikit.report.page import render_page
+from optikit.report.rescoring import rescore
+from optikit.report.wording import counted
+from optikit.study.answer import stored_answer, stored_model
+from optikit.study.execution import STORE_NAME
+from optikit.study.records import StudyRecord, read_record
+from optikit.study.store import Store
+
+PAGE = "report.html"
+
+
+def store_path(path: str | Path) -> Path:
+    path = Path(path).expanduser()
+    return path / STORE_NAME if path.is_dir() else path
+
+
+def folder_of(store: Path) -> Path:
+    """Where a store's files go. One written by `minimize` may lie among others, so it gets a folder."""
+    return store.parent if store.name == STORE_NAME else store.with_name(f"{store.stem}-report")
+
+
+@dataclass(frozen=True, eq=False)
+class Conclusions:
+    record: StudyRecord
+    findings: list[Findings]  # one for each scenario
+    models: list[dict[str, Any] | None]  # likewise
+    folder: Path
+
+    @classmethod
+    def read(
+        cls, path: str | Path, weights: Mapping[str, float | None] | None = None, limits: Limits | None = None
+    ) -> "Conclusions":
+        """With new `weights` or `limits` the files go into a folder of their own."""
+        given = {name: value for name, value in (weights or {}).items() if value is not None}
+        findings, models = [], []
+        with Store(store_path(path)) as store:
+            store.freeze()
+            record = read_record(store)
+            for stored in record.scenarios:
+                scenario = rescore(stored, given, limits or {})
+                rescored = (scenario.weights, scenario.limits) != (stored.weights, stored.limits)
+                findings.append(Findings.of(scenario, stored_answer(store, stored), rescored=rescored))
+                tested = (best := findings[-1].recommendation) and best.test is not None
+                models.append(stored_model(store, stored) if tested else None)
+        folder = folder_of(store.path)
+        return cls(record, findings, models, folder / "rescored" if given or limits else folder)
+
+    @cached_property
+    def overall(self) -> Overall | None:
+        medians = [
+            {s.label: s.median * s.runs[0].sign for s in findings.standings if s.median is not None}
+            for findings in self.findings
+        ]
+        return compare_scenarios(medians)
+
+    @cached_property
+    def costs(self) -> dict[str, int]:
+        """The searches' costs and, counted apart, those of retraining and testing the winners."""
+        each = [standing.costs for findings in self.findings for standing in findings.standings]
+        costs = {key: sum(costs[key] for costs in each) for key in (each[0] if each else ())}
+        for key in ("trainings", "trained"):
+            costs[f"answer_{key}"] = sum(findings.answer.get(key, 0) for findings in self.findings)
+        return costs
+
+    @property
+    def notes(self) -> list[str]:
+        """What the study cost, and what of its store is left out."""
+        costs, notes = self.costs, []
+        if costs.get("trainings"):
+            trained = counted(costs["trained"], "model") if costs["trained"] else "nothing"
+            notes.append(
+                f"The searches trained {trained}; the loss table answered {costs['table_hits']:,} of "
+                f"{counted(costs['evaluations'], 'evaluation')}."
+            )
+        if needed := costs["answer_trainings"]:
+            notes.append(
+                f"Checking the winners took {counted(needed, 'training')}, "
+                f"{needed - costs['answer_trained']:,} of them from the loss table."
+            )
+        if dropped := self.record.dropped:
+            notes.append(f"Left out: {counted(dropped, 'stored run')} that the study no longer asks for.")
+        return notes
+
+    def as_json(self) -> Any:
+        return strict_json(
+            {
+                "study": self.record.name,
+                "scenarios": [findings.as_json() for findings in self.findings],
+                "across_scenarios": self.overall and asdict(self.overall),
+                "costs": self.costs,
+                "notes": self.notes,
+            }
+        )
+
+    def write(self, out: str | Path | None = None) -> list[Path]:
+        """The page, and each scenario's answer: the first beside the page, the others in folders."""
+        folder = self.folder if out is None else Path(out).expanduser()
+        written = [folder / PAGE]
+        for position, (findings, model) in enumerate(zip(self.findings, self.models, strict=True)):
+            own_folder = folder / scenario_folder(position, findings.scenario.name) if position else folder
+            written += write_answer(findings, model, own_folder)
+        page = render_page(self.record, self.findings, self.overall, self.notes)
+        with replacing(folder / PAGE) as draft:
+            draft.write_text(page, encoding="utf-8", errors="backslashreplace")
+        return written
+
+    def require_result(self) -> None:
+        if any(findings.recommendation for findings in self.findings):
+            return
+        failures = [failure for findings in self.findings for failure in findings.failures.items()]
+        if not failures:
+            raise NoResultError("no result: no evaluation finished")
+        count = sum(count for _, count in failures)
+        raise NoResultError(f"no result: all {count:,} evaluations failed; the first: {failures[0][0]}")

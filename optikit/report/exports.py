@@ -1,0 +1,50 @@
+"""Every stored trial in another tool's format, those of runs that the study has dropped included."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from optikit.errors import InputError, NoResultError
+from optikit.report.conclusions import folder_of, store_path
+from optikit.report.deliverables import replacing
+from optikit.report.frames import trials_frame, write_csv
+from optikit.study.records import RunRecord, read_run
+from optikit.study.store import Store
+
+
+def export_trials(path: Path, to: str, out: Path | None) -> tuple[Path, int]:
+    """The file that was written, and how many trials it holds."""
+    name, write = {"csv": ("trials.csv", _to_csv), "optuna": ("optuna.db", _to_optuna)}[to]
+    with Store(store_path(path)) as store:
+        store.freeze()
+        runs = [read_run(store, stored) for stored in store.runs()]
+    out = folder_of(store.path) / name if out is None else out.expanduser()
+    out = out / name if out.is_dir() else out
+    if out.exists() and out.samefile(store.path):
+        raise InputError(f"{out}: this is the study's store; choose another file")
+    if not (count := sum(map(len, runs))):
+        raise NoResultError("no result: no evaluation finished")
+    with replacing(out) as draft:
+        write(runs, draft)
+    return out, count
+
+
+def _to_csv(runs: Sequence[RunRecord], path: Path) -> None:
+    write_csv(trials_frame(runs), path)
+
+
+def _to_optuna(runs: Sequence[RunRecord], path: Path) -> None:
+    from optikit.bridges.optuna_export import ExportedRun, ExportedTrial, export_to_optuna
+
+    def trial(run: RunRecord, row: int) -> ExportedTrial:
+        value = None if row in run.errors else float(run.values[row])
+        outcome = (value, run.metrics_at(row), run.errors.get(row), float(run.violations[row]))
+        return ExportedTrial(run.params(row), *outcome)
+
+    def exported(run: RunRecord) -> ExportedRun:
+        # Slashes inside the names are escaped, so that no two runs share a study.
+        parts = (run.stored.scenario or "default", run.label, f"seed {run.stored.seed}")
+        name = "/".join(part.replace("%", "%25").replace("/", "%2F") for part in parts)
+        trials = [trial(run, row) for row in range(len(run))]
+        return ExportedRun(name, run.space, run.stored.definition["direction"], trials)
+
+    export_to_optuna(map(exported, runs), path)

@@ -1,0 +1,84 @@
+"""All that is concluded about one scenario. The page, the terminal and the JSON only present it."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from optikit.report.comparison import Verdict, compare
+from optikit.report.recommendation import Recommendation, recommend
+from optikit.report.standings import Standing
+from optikit.report.wording import counted
+from optikit.study.records import ScenarioRecord
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    scenario: ScenarioRecord
+    standings: list[Standing]  # in the study file's order
+    verdict: Verdict
+    recommendation: Recommendation | None
+    answer: Mapping[str, Any]
+    rescored: bool
+
+    @classmethod
+    def of(cls, scenario: ScenarioRecord, answer: Mapping[str, Any] | None, *, rescored: bool) -> "Findings":
+        complete = set(scenario.complete)
+        described = answer["entries"] if answer and not rescored else {}  # other trials lead now
+        standings = [
+            Standing.of(runs, [run for run in runs if run in complete], described.get(label, []))
+            for label, runs in scenario.by_label().items()
+        ]
+        verdict = compare({s.label: s.ranks for s in standings if s.ranks}, paired=scenario.seeds_train)
+        recommendation = recommend(scenario, answer, rescored=rescored)
+        return cls(scenario, standings, verdict, recommendation, answer or {}, rescored)
+
+    @property
+    def ranking(self) -> list[Standing]:
+        """The best median first."""
+        return sorted(self.standings, key=lambda s: (s.median is None, (s.median or 0) * s.runs[0].sign))
+
+    @property
+    def quality(self) -> str | None:
+        """The metric that says most plainly how good a model is."""
+        metrics = {name for run in self.scenario.runs for name in run.metrics}
+        return next((name for name in ("accuracy", "r2") if name in metrics), None)
+
+    @property
+    def headline_metrics(self) -> list[str]:
+        if self.scenario.weights:
+            return list(filter(None, ["loss", self.quality, "time"]))
+        return list(dict.fromkeys(name for run in self.scenario.runs for name in run.metrics))[:3]
+
+    @property
+    def caveats(self) -> list[str]:
+        scenario, caveats = self.scenario, []
+        if unfinished := scenario.planned - len(scenario.complete):
+            caveats.append(
+                f"Unfinished: {unfinished:,} of {counted(scenario.planned, 'run')}. Medians and tests use "
+                "only runs that spent the whole budget; the best configurations come from all trials so far."
+            )
+        if self.rescored:
+            caveats.append(
+                "The stored trials are scored anew. The searches were steered by the study's own weights and "
+                "limits, so a new search may find better, and may rank the optimizers otherwise."
+            )
+        return caveats
+
+    @property
+    def failures(self) -> Counter[str]:
+        return Counter(error for run in self.scenario.runs for error in run.errors.values())
+
+    def as_json(self) -> dict[str, Any]:
+        scenario = self.scenario
+        return {
+            "name": scenario.name,
+            "simulated": scenario.simulated,
+            "weights": scenario.weights and asdict(scenario.weights),
+            "limits": {name: limit.model_dump(exclude_none=True) for name, limit in scenario.limits.items()},
+            "time_unit": scenario.time_unit,
+            "best": self.recommendation and self.recommendation.as_json(),
+            "verdict": asdict(self.verdict),
+            "caveats": self.caveats,
+            "optimizers": [standing.as_json() for standing in self.ranking],
+        }

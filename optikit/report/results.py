@@ -1,0 +1,73 @@
+"""Running a study from Python, and reading one."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from optikit.objectives.limits import parse_limits
+from optikit.report.conclusions import Conclusions
+from optikit.report.frames import trials_frame
+from optikit.space.values import whole_number
+from optikit.study.execution import execute_study
+from optikit.study.runner import MAX_WORKERS
+from optikit.study.study import load_study
+
+
+class StudyResults:
+    """A study's trials and what follows from them. `run_study` and `read_study` make one."""
+
+    def __init__(self, conclusions: Conclusions) -> None:
+        self._conclusions = conclusions
+
+    def summary(self) -> dict[str, Any]:
+        """Each scenario's recommendation, verdict and optimizers, as `--json` prints them."""
+        return self._conclusions.as_json()  # type: ignore[no-any-return]
+
+    def to_dataframe(self) -> pd.DataFrame:
+        """One row for each trial, with its scenario, optimizer, seed, parameters and metrics."""
+        return trials_frame([run for each in self._conclusions.findings for run in each.scenario.runs])
+
+    def write_report(self, *, out: str | Path | None = None) -> list[Path]:
+        """Write report.html, best.json and any weights, by default beside the store. Returns their paths."""
+        return self._conclusions.write(out)
+
+
+def run_study(
+    study: str | Path,
+    *,
+    data: Any = None,
+    out: str | Path | None = None,
+    workers: int = 1,
+    overrides: Mapping[str, Any] | None = None,
+) -> StudyResults:
+    """Run or resume a study, given by name or path, and write its report, as `optikit run` does.
+
+    `overrides` changes keys of the study or of its objective, as in `{"seeds": 20, "capacity": 3}`.
+    Raises `NoResultError` if every evaluation fails.
+    """
+    workers = whole_number("workers", workers, least=1, most=MAX_WORKERS)
+    loaded = load_study(study, data=data, changes=overrides)
+    folder = Path("results", loaded.name) if out is None else Path(out).expanduser()
+    execute_study(loaded, folder, workers=workers)
+    conclusions = Conclusions.read(folder)
+    conclusions.write()
+    conclusions.require_result()
+    return StudyResults(conclusions)
+
+
+def read_study(
+    path: str | Path,
+    *,
+    loss_weight: float | None = None,
+    time_weight: float | None = None,
+    time_scale: float | None = None,
+    limits: Mapping[str, Any] | None = None,
+) -> StudyResults:
+    """The results in a study's folder or in a store, finished or not. It trains and changes nothing.
+
+    Weights and `limits` that are given score the stored trials anew.
+    """
+    weights = {"loss_weight": loss_weight, "time_weight": time_weight, "time_scale": time_scale}
+    return StudyResults(Conclusions.read(path, weights, parse_limits(limits)))

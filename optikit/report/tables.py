@@ -1,0 +1,102 @@
+"""The tables that the page and the terminal share."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from optikit.report.findings import Findings
+from optikit.report.standings import Fact
+from optikit.report.wording import configuration, interval, number
+
+Cell = str | float | None
+
+
+class Table(NamedTuple):
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+
+
+def bests(findings: Findings) -> Table:
+    metrics = findings.headline_metrics
+    costs = ["trainings", "trained", "table_hits"] if findings.scenario.weights else ["evaluations"]
+    rows: list[list[Cell]] = []
+    for standing in findings.ranking:
+        best = standing.best.as_json() if standing.best else {"score": None, "metrics": {}}
+        mark = "" if best.get("feasible", True) else " (misses limits)"
+        outcome = [best["score"], *map(best["metrics"].get, metrics)]
+        rows.append([standing.label + mark, *outcome, *map(standing.costs.get, costs)])
+    header = ["optimizer", "score", *metrics, *(name.replace("_", " ") for name in costs)]
+    several = any(len(standing.runs) > 1 for standing in findings.standings)
+    if findings.scenario.seeds_train:
+        return Table("Each optimizer's best configuration; counts are summed over seeds", header, rows)
+    return Table(f"Each optimizer's best trial{'; counts are summed over seeds' * several}", header, rows)
+
+
+def configurations(findings: Findings) -> Table:
+    rows = [[s.label, configuration(s.best.params) if s.best else "-"] for s in findings.ranking]
+    return Table("", ["optimizer", "best configuration"], rows)
+
+
+def medians(findings: Findings) -> Table | None:
+    if all(len(standing.ranks) < 2 for standing in findings.standings):
+        return None
+    rows: list[list[Cell]] = [
+        [s.label, len(s.ranks), s.median, interval(s.interval)] for s in findings.ranking
+    ]
+    return Table("What a typical run reaches", ["optimizer", "seeds", "median score", "95% interval"], rows)
+
+
+def pairs(findings: Findings) -> Table | None:
+    rows: list[list[Cell]] = [
+        [
+            pair.better,
+            pair.worse,
+            f"{pair.chance:.0%}",
+            float(f"{pair.p_value:.2g}"),
+            "yes" if pair.clear else "no",
+        ]
+        for pair in findings.verdict.pairs
+    ]
+    test = "Wilcoxon, seed by seed" if findings.scenario.seeds_train else "Mann-Whitney"
+    header = ["ahead", "behind", "chance to win", "p-value", "clear"]
+    return Table(f"Pair by pair ({test}, with Holm's correction)", header, rows) if rows else None
+
+
+def facts(findings: Findings) -> Table | None:
+    told = {standing.label: standing.facts for standing in findings.ranking}
+    names = list(dict.fromkeys(name for each in told.values() for name in each))
+    rows = [[label, *(_fact(each.get(name)) for name in names)] for label, each in told.items()]
+    title = "Each optimizer's best training" + (": medians over seeds" * findings.scenario.seeds_train)
+    return Table(title, ["optimizer", *names], rows) if names else None
+
+
+def finalists(findings: Findings) -> Table | None:
+    metrics = findings.headline_metrics
+    rows: list[list[Cell]] = []
+    for finalist in findings.recommendation.finalists if findings.recommendation else ():
+        fresh = finalist["fresh"]
+        scores = ", ".join("failed" if score is None else number(score) for score in fresh["scores"])
+        mark = "" if fresh["feasible"] or fresh["score"] is None else " (misses limits)"
+        outcome = [finalist["score"], scores + mark, fresh["score"], *map(fresh["metrics"].get, metrics)]
+        rows.append([configuration(finalist["params"]), *outcome])
+    header = ["configuration", "in the search", "on fresh seeds", "mean", *metrics]
+    return Table("The finalists, retrained on fresh seeds", header, rows) if rows else None
+
+
+def failures(findings: Findings, most: int = 20) -> Table | None:
+    counts = findings.failures
+    rows: list[list[Cell]] = [[reason, count] for reason, count in counts.most_common(most)]
+    if len(counts) > most:
+        rows.append([f"{len(counts) - most:,} other reasons", sum(n for _, n in counts.most_common()[most:])])
+    return Table("", ["reason", "evaluations"], rows) if rows else None
+
+
+def _fact(fact: Fact | None) -> Cell:
+    if fact is None:
+        return None
+    if fact.reached == fact.seeds:
+        return fact.value
+    if not fact.reached:
+        return "never"
+    share = f"in {fact.reached} of {fact.seeds} seeds"
+    return f"only {share}" if fact.value is None else f"{number(fact.value)} ({share})"

@@ -1,0 +1,49 @@
+"""Numbers, lists and configurations as people read them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from optikit.objectives.limits import Limits
+from optikit.objectives.loss_time import Weights
+
+
+def number(value: object) -> str:
+    """Four significant digits, or whole units with separators."""
+    if value is None or (isinstance(value, float) and not math.isfinite(value)):
+        return "-"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+    return f"{value:,}" if type(value) is int else str(value)
+
+
+def interval(bounds: Sequence[float] | None) -> str:
+    return "-" if bounds is None else " to ".join(x if x != "-" else "no result" for x in map(number, bounds))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def setting(value: object) -> str:
+    """A parameter's value as `--param` takes it."""
+    if isinstance(value, tuple | list):
+        return ",".join(map(str, value))
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def configuration(params: Mapping[str, Any]) -> str:
+    return " ".join(f"{name}={setting(value)}" for name, value in params.items())
+
+
+def formula(weights: Weights) -> str:
+    time = f"(1 - exp(-time / {number(weights.time_scale)}))"
+    return f"score = {weights.loss_weight:g} * loss + {weights.time_weight:g} * {time}"
+
+
+def limits_in_words(limits: Limits) -> str:
+    return "; ".join(f"{name} {limit}" for name, limit in limits.items())

@@ -1,0 +1,180 @@
+"""A store's contents as arrays, so that a million trials can be ranked and drawn at once."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from optikit.objectives.limits import Limit, parse_limits
+from optikit.objectives.loss_time import Weights
+from optikit.space import Params, Space
+from optikit.study.store import Store, StoredRun
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+_UNFINISHED = (None, "time_limit")
+
+
+@dataclass(frozen=True, eq=False)
+class RunRecord:
+    """One run's trials, a row for each. A failure's value is NaN, as is a metric that a trial lacks."""
+
+    stored: StoredRun
+    space: Space
+    numbers: Integers
+    coordinates: Floats  # the parameters as `Space.pack` writes them
+    values: Floats
+    violations: Floats
+    metrics: dict[str, Floats]
+    errors: dict[int, str]  # by row
+    trainings: Integers
+    seconds: Floats
+    trained: NDArray[np.bool_]
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def label(self) -> str:
+        return self.stored.label or str(self.stored.definition["optimizer"])
+
+    @property
+    def sign(self) -> int:
+        """Times this, a lower value is better."""
+        return -1 if self.stored.definition["direction"] == "maximize" else 1
+
+    @property
+    def finished(self) -> bool:
+        return self.stored.state["stopped_by"] not in _UNFINISHED
+
+    @property
+    def loss_params(self) -> list[str]:
+        """The parameters that decide a training; all of them for a plain objective."""
+        return [name for name in self.space if name in self.stored.definition.get("loss_params", self.space)]
+
+    @property
+    def table_hits(self) -> int:
+        if "loss_params" not in self.stored.definition or "loss" not in self.metrics:
+            return 0
+        return int((np.isfinite(self.metrics.get("time", self.values)) & ~self.trained).sum())
+
+    def params(self, row: int, space: Space | None = None) -> Params:
+        return (self.space if space is None else space).unpack(self.coordinates[row].tobytes())
+
+    def metrics_at(self, row: int) -> dict[str, float]:
+        return {name: float(column[row]) for name, column in self.metrics.items()}
+
+    def best_first(self) -> Integers:
+        """The rows as `Trial.rank` sorts them: feasible, then infeasible, then failed."""
+        violations = np.where(np.isnan(self.values), np.inf, self.violations)
+        return np.lexsort((self.sign * self.values, violations))
+
+    def rank(self, row: int) -> tuple[float, float]:
+        value = float(self.values[row])
+        return (np.inf, np.inf) if np.isnan(value) else (float(self.violations[row]), self.sign * value)
+
+
+@dataclass(frozen=True, eq=False)
+class ScenarioRecord:
+    """The runs that the study asks for in one scenario, as far as they have got."""
+
+    name: str
+    runs: list[RunRecord]
+    planned: int  # how many runs the study asks for
+    budget: int
+    trainings: int | None
+    weights: Weights | None  # None for a plain objective
+    limits: dict[str, Limit]
+    simulated: bool = False
+    time_unit: str = ""
+
+    @property
+    def complete(self) -> list[RunRecord]:
+        """The runs that have spent the same budget, and so can be compared."""
+        wanted = (self.budget, self.trainings)
+        return [
+            run
+            for run in self.runs
+            if run.finished and (run.stored.state["budget"], run.stored.state["trainings"]) == wanted
+        ]
+
+    @property
+    def seeds_train(self) -> bool:
+        """Whether the runs' seeds are also their training seeds."""
+        return len({run.stored.definition.get("training_seed") for run in self.runs}) > 1
+
+    @property
+    def basis(self) -> list[list[int]]:
+        """Changes with any new trial, which tells a stored answer from an outdated one."""
+        return [[run.stored.id, len(run)] for run in self.runs]
+
+    def by_label(self) -> dict[str, list[RunRecord]]:
+        groups = defaultdict(list)
+        for run in self.runs:
+            groups[run.label].append(run)
+        return dict(groups)
+
+
+@dataclass(frozen=True, eq=False)
+class StudyRecord:
+    name: str
+    file: dict[str, Any]  # empty for the store of a single `minimize`
+    scenarios: list[ScenarioRecord]
+    dropped: int  # stored runs that the study no longer asks for
+
+
+def read_record(store: Store) -> StudyRecord:
+    study = store.document("study")
+    stored = {(run.scenario, run.label, run.seed): run for run in store.runs()}
+    if study is None:
+        runs = [read_run(store, run) for run in stored.values()]
+        scenarios = [_scenario("default", runs, len(runs), runs[0].stored.state, {})] if runs else []
+        return StudyRecord(store.path.stem, {}, scenarios, 0)
+    file = study["file"]
+    entries = list(product([entry["label"] or entry["name"] for entry in file["optimizers"]], file["seeds"]))
+    scenarios = []
+    for name, facts in study["scenarios"].items():
+        runs = [read_run(store, run) for entry in entries if (run := stored.pop((name, *entry), None))]
+        scenarios.append(_scenario(name, runs, len(entries), file, facts))
+    return StudyRecord(study["name"], file, scenarios, len(stored))
+
+
+def read_run(store: Store, stored: StoredRun) -> RunRecord:
+    space, count = stored.space, store.count_trials(stored)
+    metrics: dict[str, Floats] = defaultdict(lambda: np.full(count, np.nan))
+    fields, packed, errors = np.empty((count, 6)), bytearray(), {}
+    for row, trial in enumerate(store.trials(stored, space)):
+        fields[row] = (
+            trial.number,
+            trial.value,
+            trial.violation,
+            trial.trainings,
+            trial.seconds,
+            trial.trained,
+        )
+        packed += trial.packed
+        for name, value in trial.metrics.items():
+            metrics[name][row] = value
+        if trial.value is None:
+            errors[row] = trial.error or "no reason was given"
+    numbers, values, violations, trainings, seconds, trained = fields.T
+    coordinates = np.frombuffer(packed, "<f8").reshape(count, space.width)
+    outcomes = (values, violations, dict(metrics), errors)
+    costs = (trainings.astype(np.int64), seconds, trained == 1)
+    return RunRecord(stored, space, numbers.astype(np.int64), coordinates, *outcomes, *costs)
+
+
+def _scenario(
+    name: str, runs: list[RunRecord], planned: int, caps: Mapping[str, Any], facts: Mapping[str, Any]
+) -> ScenarioRecord:
+    definition = runs[0].stored.definition if runs else {}
+    weights = None
+    if "loss_params" in definition:
+        weights = Weights(definition["loss_weight"], definition["time_weight"], definition["time_scale"])
+    limits = parse_limits(definition.get("limits"))
+    return ScenarioRecord(name, runs, planned, caps["budget"], caps["trainings"], weights, limits, **facts)

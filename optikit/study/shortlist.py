@@ -1,0 +1,86 @@
+"""The best configurations of a set of runs."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from optikit.space import Params
+from optikit.study.records import RunRecord
+
+
+class Pick(NamedTuple):
+    """One trial of one run."""
+
+    run: RunRecord
+    row: int
+
+    @property
+    def params(self) -> Params:
+        return self.run.params(self.row)
+
+    @property
+    def rank(self) -> tuple[float, float]:
+        return self.run.rank(self.row)
+
+    @property
+    def failed(self) -> bool:
+        return self.row in self.run.errors
+
+    @property
+    def feasible(self) -> bool:
+        return self.rank[0] == 0
+
+    @property
+    def training(self) -> str:
+        """The same for all trials that differ in time-only parameters alone."""
+        params = self.params
+        return repr(sorted((name, repr(params[name])) for name in self.run.loss_params))
+
+    def as_json(self) -> dict[str, Any]:
+        run, row = self
+        return {
+            "params": self.params,
+            "score": float(run.values[row]),
+            "metrics": run.metrics_at(row),
+            "feasible": self.feasible,
+            "optimizer": run.label,
+            "seed": run.stored.seed,
+            "trial": int(run.numbers[row]),
+        }
+
+
+def shortlist(runs: Iterable[RunRecord], count: int) -> list[Pick]:
+    """Up to `count` trials that succeeded, the best first, no two of which share a training.
+
+    A configuration that leads runs under several training seeds stands with its middle result, not its best.
+    """
+    sightings: dict[str, dict[Any, Pick]] = defaultdict(dict)
+    for run in runs:
+        for pick in _leaders(run, count):
+            sightings[repr(pick.params)].setdefault(run.stored.definition.get("training_seed"), pick)
+    typical = [_middle(list(picks.values())) for picks in sightings.values()]
+    distinct: dict[str, Pick] = {}
+    for pick in sorted(filter(None, typical), key=lambda pick: pick.rank):
+        distinct.setdefault(pick.training, pick)
+    return list(distinct.values())[:count]
+
+
+def _leaders(run: RunRecord, count: int) -> list[Pick]:
+    """The best trial of each of the run's best trainings."""
+    rows = run.best_first()
+    columns = [column for name in run.loss_params for column in np.r_[run.space.columns[name]]]
+    picks: list[Pick] = []
+    while len(rows) and len(picks) < count:
+        picks.append(Pick(run, int(rows[0])))
+        if len(picks) < count:
+            trainings = run.coordinates[np.ix_(rows, np.array(columns, dtype=np.int64))]
+            rows = rows[(trainings != trainings[0]).any(axis=1)]
+    return picks
+
+
+def _middle(picks: list[Pick]) -> Pick | None:
+    """The median, or the nearest to it that did not fail."""
+    better_half = sorted(picks, key=lambda pick: pick.rank)[: len(picks) // 2 + 1]
+    return next((pick for pick in reversed(better_half) if not pick.failed), None)
