@@ -1,0 +1,79 @@
+"""A language model behind an OpenAI-compatible endpoint that the user names."""
+
+import json
+import os
+from http.client import HTTPException
+from typing import Any
+from urllib.error import HTTPError
+from urllib.parse import urlsplit
+from urllib.request import HTTPRedirectHandler, Request, build_opener
+
+from optikit.errors import InputError, NoResultError
+from optikit.intent.answers import Schema
+from optikit.intent.prompt import Messages
+
+KEY_VARIABLE = "OPTIKIT_API_KEY"  # not OPENAI_API_KEY, which would go to whichever address is named
+_MAX_BYTES = 1_000_000
+_UNSUPPORTED = (400, 422)
+
+
+class _NoRedirects(HTTPRedirectHandler):
+    """The words and the key go to the address that was named, and nowhere else."""
+
+    def redirect_request(self, *arguments: Any, **options: Any) -> None:
+        return None
+
+
+class Endpoint:
+    """`url` is the base address, such as `http://localhost:11434/v1`."""
+
+    narrowed = False
+
+    def __init__(self, url: str, model: str, *, api_key: str | None = None, timeout: float = 120) -> None:
+        self._url, self._model, self._timeout = _completions_url(url), model, timeout
+        self._place = self._url.partition("?")[0]  # a query may hold a secret
+        self._key = (os.environ.get(KEY_VARIABLE, "") if api_key is None else api_key).strip()
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise InputError(f"{KEY_VARIABLE} holds a character that no key has; copy it again")
+
+    def answer(self, messages: Messages, schema: Schema) -> str:
+        plain = {"model": self._model, "messages": messages}
+        form = {"type": "json_schema", "json_schema": {"name": "intent", "strict": True, "schema": schema}}
+        status, body = self._post(plain | {"temperature": 0, "response_format": form})
+        if status in _UNSUPPORTED:  # some servers take no schema, some models no temperature
+            status, body = self._post(plain)
+        if status != 200:
+            hint = f"; set {KEY_VARIABLE}" if status in (401, 403) else ""
+            shown = body.replace(self._key, "[key]") if self._key else body
+            raise NoResultError(f"{self._place} answered {status}{hint}: {' '.join(shown.split()):.300}")
+        try:
+            return str(json.loads(body)["choices"][0]["message"]["content"])
+        except (ValueError, LookupError, TypeError, RecursionError):
+            raise NoResultError(f"{self._place} did not answer with a chat completion") from None
+
+    def _post(self, content: dict[str, Any]) -> tuple[int, str]:
+        headers = {"Content-Type": "application/json", "User-Agent": "optikit"}
+        headers |= {"Authorization": f"Bearer {self._key}"} if self._key else {}
+        request = Request(self._url, json.dumps(content).encode(), headers)
+        try:
+            try:
+                response = build_opener(_NoRedirects).open(request, timeout=self._timeout)
+            except HTTPError as refusal:
+                response = refusal
+            with response:
+                return response.status, response.read(_MAX_BYTES).decode(errors="replace")
+        except (OSError, HTTPException, ValueError) as error:
+            raise NoResultError(f"{self._place} gave no answer: {getattr(error, 'reason', error)}") from None
+
+
+def _completions_url(url: str) -> str:
+    try:
+        parts = urlsplit(url.strip())
+    except ValueError:
+        parts = urlsplit("")
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise InputError(f'the endpoint should be an address like http://localhost:11434/v1, not "{url}"')
+    if parts.username is not None:
+        raise InputError(f"the endpoint's address should hold no password; set {KEY_VARIABLE}")
+    base = parts.path.rstrip("/").removesuffix("/chat/completions")
+    return parts._replace(path=f"{base}/chat/completions", fragment="").geturl()

@@ -1,0 +1,34 @@
+"""The error for a request that gives no strategy."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from itertools import islice
+from typing import Literal
+
+from optikit.errors import InputError
+
+Lack = Literal["intent", "entity", "metric", "threshold", "parameter", "clarity"]
+
+
+class IncompleteIntentError(InputError):
+    """The inputs do not give a strategy. `lacking` says what is missing."""
+
+    def __init__(self, message: str, lacking: Lack = "clarity") -> None:
+        super().__init__(message)
+        self.lacking = lacking
+
+
+def not_in_catalogue(
+    kind: Literal["entity", "metric"], said: str, known: Iterable[str]
+) -> IncompleteIntentError:
+    names = {name.replace("_", " ").casefold(): name for name in known}
+    nearest = get_close_matches(said.casefold(), names, n=1, cutoff=0.7)
+    hint = (
+        f'did you mean "{names[nearest[0]]}"?' if nearest else f"the catalogue has {listed(names.values())}"
+    )
+    return IncompleteIntentError(f'unknown {kind} "{said}"; {hint}', kind)
+
+
+def listed(names: Iterable[str]) -> str:
+    first = list(islice(names, 13))
+    return ", ".join(first[:12]) + (", ..." if len(first) > 12 else "")
