@@ -1,7 +1,6 @@
 """The commands, and how the program ends."""
 
 import logging
-import os
 import sys
 from typing import Annotated
 
@@ -53,7 +52,6 @@ class _Notes(logging.Handler):
 
 def main(arguments: list[str] | None = None) -> None:
     """Exit with 0, with 1 if nothing succeeded, or with 2 after a mistake in the input."""
-    os.environ.setdefault("OMP_NUM_THREADS", "1")  # cores go to workers, whose threads would only fight
     logger, notes = logging.getLogger("optikit"), _Notes()
     logger.addHandler(notes)
     try:

@@ -1,5 +1,6 @@
 """`optikit run`."""
 
+import os
 import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -8,6 +9,7 @@ from types import FrameType
 from typing import Annotated
 
 import typer
+from threadpoolctl import threadpool_limits
 
 from optikit.cli.options import Changes, Data, Json, parse_assignments
 from optikit.cli.progress import StudyProgress
@@ -40,7 +42,9 @@ def run(
 
     if scheduler and workers:
         raise InputError("--workers counts processes on this machine; a cluster brings its own")
-    with _stopping_cleanly(), ExitStack() as stack:
+    # Cores go to workers. The driver keeps to one thread like them, so that one worker rounds as many do.
+    os.environ["OMP_NUM_THREADS"] = "1"
+    with _stopping_cleanly(), threadpool_limits(1), ExitStack() as stack:
         loaded = load_study(study, data=data, changes=parse_assignments("--set", changes))
         folder = out or Path("results") / loaded.name
         client = None

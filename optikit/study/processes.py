@@ -13,7 +13,7 @@ from joblib.externals.loky import ProcessPoolExecutor
 
 from optikit.study.pool import Worker, WorkerLostError, WorkerPool
 
-# A thread count can change a sum's rounding, so it is one however many workers there are.
+# Workers' threads would fight over the cores, and their number can change a sum's rounding.
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
