@@ -1,6 +1,7 @@
 """A genetic algorithm: tournaments, an operator for each kind of parameter, and elitist survival."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from pydantic import Field
@@ -8,26 +9,48 @@ from pydantic import Field
 from optikit.objectives.evaluation import Evaluation
 from optikit.optimizers import operators
 from optikit.optimizers.population import PopulationOptimizer, best_first
+from optikit.optimizers.problem import Problem
 from optikit.space import Choice, Int, Permutation
 from optikit.space.dimensions import Units
+
+BROODS = 3  # tries at a generation without repeats
+REMEMBERED_CHILDREN = 50_000
 
 
 class Genetic(PopulationOptimizer):
     class Settings(PopulationOptimizer.Settings):
-        tournament: int = Field(default=2, ge=1, le=1000)
+        tournament: int = Field(default=3, ge=1, le=1000)
         crossover_rate: float = Field(default=0.9, ge=0, le=1)
+        crossover_index: float = Field(default=1, ge=0)  # higher keeps children nearer their parents
+        line_share: float = Field(default=0.5, ge=0, le=1)  # of crossovers that stay on the parents' line
         mutation_rate: float | None = Field(default=None, ge=0, le=1)  # by default one parameter a child
-        crossover_index: float = Field(default=3, ge=0)  # higher keeps children nearer their parents
-        mutation_index: float = Field(default=15, ge=0)
+        mutation_index: float = Field(default=5, gt=0)  # at the start; higher makes smaller steps
+        final_mutation_index: float = Field(default=100, gt=0)
         elites: int | None = Field(default=None, ge=0)  # parents that compete with the children; default all
 
     settings: Settings
-    usual_population = 20
+
+    def __init__(self, problem: Problem, settings: Any) -> None:
+        super().__init__(problem, settings)
+        self.size = settings.population or operators.lean_population(problem)
+        searched = sum(dimension.count > 1 for dimension in self.space.values())
+        self.rate: float = 1 / max(searched, 2) if settings.mutation_rate is None else settings.mutation_rate
+        self._born: set[bytes] = set()
 
     def move(self) -> Units:
-        mothers, fathers = self.positions[self.tournament()], self.positions[self.tournament()]
-        unmated = self.rng.random((self.size, 1)) >= self.settings.crossover_rate
-        return self.breed(mothers, np.where(unmated, mothers, fathers))
+        """A generation of children, as far as possible none that was evaluated before."""
+        if len(self._born) > REMEMBERED_CHILDREN:
+            self._born = set()
+        children: list[Units] = []
+        for _ in range(BROODS):
+            brood = self.breed(*self.parents(2 * self.size))
+            for child in brood:
+                if (genes := child.tobytes()) not in self._born:
+                    self._born.add(genes)
+                    children.append(child)
+                if len(children) == self.size:
+                    return np.array(children)
+        return np.array([*children, *brood[: self.size - len(children)]])
 
     def select(self, positions: Units, evaluations: Sequence[Evaluation]) -> None:
         elites = best_first(self.results)[: self.settings.elites]
@@ -44,20 +67,27 @@ class Genetic(PopulationOptimizer):
         survivors = (originals + copies)[: self.size]
         self.positions, self.results = pool[survivors], [results[member] for member in survivors]
 
-    def tournament(self) -> list[int]:
-        """For each child, the best of a few members drawn at random."""
-        entrants = self.rng.integers(self.size, size=(self.size, self.settings.tournament)).tolist()
-        return [min(group, key=lambda member: self.results[member].rank) for group in entrants]
+    def parents(self, count: int) -> tuple[Units, Units]:
+        """Pairs of tournament winners, the better one first. A parent that does not mate stands twice."""
+        ranked = self.positions[best_first(self.results)]
+        first, second = self.rng.integers(self.size, size=(2, count, self.settings.tournament)).min(axis=2)
+        second = np.where(first == second, self.rng.integers(self.size, size=count), second)
+        second = np.where(self.rng.random(count) < self.settings.crossover_rate, second, first)
+        return ranked[np.minimum(first, second)], ranked[np.maximum(first, second)]
 
     def breed(self, mothers: Units, fathers: Units) -> Units:
         settings, rng = self.settings, self.rng
-        searched = sum(dimension.width > 0 for dimension in self.space.values())
-        rate = 1 / max(searched, 2) if settings.mutation_rate is None else settings.mutation_rate
-        mutated = rng.random(mothers.shape) < rate
-        blended = operators.simulated_binary_crossover(mothers, fathers, settings.crossover_index, rng)
-        children = np.where(
-            mutated, operators.polynomial_mutation(blended, settings.mutation_index, rng), blended
+        blended = np.where(
+            rng.random((len(mothers), 1)) < settings.line_share,
+            operators.line_crossover(mothers, fathers, rng),
+            operators.simulated_binary_crossover(mothers, fathers, settings.crossover_index, rng),
         )
+        mutated = rng.random(mothers.shape) < self.rate
+        index = (
+            settings.mutation_index
+            * (settings.final_mutation_index / settings.mutation_index) ** self.progress()
+        )
+        children = np.where(mutated, operators.polynomial_mutation(blended, index, rng), blended)
 
         for name, dimension in self.space.items():
             at = self.space.columns[name]
@@ -65,8 +95,10 @@ class Genetic(PopulationOptimizer):
                 children[:, at] = operators.snap(dimension, children[:, at], blended[:, at], mutated[:, at])
             elif isinstance(dimension, Choice):
                 children[:, at] = operators.breed_choices(
-                    dimension, mothers[:, at], fathers[:, at], rate, rng
+                    dimension, mothers[:, at], fathers[:, at], self.rate, rng
                 )
             elif isinstance(dimension, Permutation):
-                children[:, at] = operators.breed_orders(dimension, mothers[:, at], fathers[:, at], rate, rng)
+                children[:, at] = operators.breed_orders(
+                    dimension, mothers[:, at], fathers[:, at], self.rate, rng
+                )
         return children

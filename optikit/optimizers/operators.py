@@ -6,8 +6,14 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from optikit.optimizers.problem import Problem
 from optikit.space import Choice, Int, Permutation
 from optikit.space.dimensions import Units
+
+
+def lean_population(problem: Problem) -> int:
+    """About half the root of the evaluations: a short search gains more from generations than from members."""
+    return problem.population(min(max(round(0.55 * problem.horizon**0.5), 6), 100))
 
 
 def simulated_binary_crossover(mothers: Units, fathers: Units, index: float, rng: Generator) -> Units:
@@ -16,6 +22,11 @@ def simulated_binary_crossover(mothers: Units, fathers: Units, index: float, rng
     spread = np.where(draw < 0.5, 2 * draw, 0.5 / (1 - draw)) ** (1 / (index + 1))
     side = np.where(rng.random(mothers.shape) < 0.5, 1, -1)
     return np.clip((mothers + fathers) / 2 + side * spread * (mothers - fathers) / 2, 0, 1)
+
+
+def line_crossover(mothers: Units, fathers: Units, rng: Generator) -> Units:
+    """On the parents' line, mostly beyond the mother, who is the better. It can follow a slanting valley."""
+    return np.clip(mothers + rng.uniform(-0.5, 1, (len(mothers), 1)) * (mothers - fathers), 0, 1)
 
 
 def polynomial_mutation(genes: Units, index: float, rng: Generator) -> Units:
@@ -30,7 +41,9 @@ def snap(dimension: Int, genes: Units, before: Units, mutated: NDArray[np.bool_]
     values, earlier = np.array(dimension.decode(genes)), np.array(dimension.decode(before))
     stuck = mutated[:, 0] & (values == earlier)
     nudged = values + stuck * np.where(genes[:, 0] < before[:, 0], -dimension.step, dimension.step)
-    return np.array([dimension.encode(x) for x in nudged.clip(dimension.low, dimension.values[-1]).tolist()])
+    wanted = nudged.clip(dimension.low, dimension.values[-1]).tolist()
+    middles = {value: dimension.encode(value)[0] for value in set(wanted)}
+    return np.array([middles[value] for value in wanted])[:, None]
 
 
 def breed_choices(dimension: Choice, mothers: Units, fathers: Units, rate: float, rng: Generator) -> Units:

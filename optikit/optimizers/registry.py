@@ -22,6 +22,7 @@ _BUILT_IN = {
     "koa": "optikit.optimizers.koa:Kepler",
     "ga": "optikit.optimizers.ga:Genetic",
     "pso": "optikit.optimizers.pso:ParticleSwarm",
+    "ddpg": "optikit.optimizers.ddpg:Ddpg",
     "random": "optikit.optimizers.random_search:RandomSearch",
     "grid": "optikit.optimizers.grid:GridSearch",
     "nested": "optikit.optimizers.nested:Nested",

@@ -48,7 +48,7 @@ class Agent:
     def act(self, state: ArrayLike, *, explore: bool = True) -> NDArray[np.float64]:
         """The action for one state, or a row of actions for each row of states."""
         states = np.asarray(state, np.float32)
-        with _one_thread():
+        with one_thread():
             actions = np.tanh(self.actor.forward(np.atleast_2d(states))).astype(np.float64)
         if explore:
             actions = np.clip(actions + self.rng.normal(0, self.settings.noise, actions.shape), -1, 1)
@@ -56,19 +56,26 @@ class Agent:
 
     def value(self, states: ArrayLike, actions: ArrayLike) -> Floats:
         """The critic's estimate of the discounted reward, for each row."""
-        with _one_thread():
+        with one_thread():
             return self.critic.forward(
                 np.hstack([np.atleast_2d(states), np.atleast_2d(actions)], dtype="f4")
             )[:, 0]
 
     def remember(
-        self, state: ArrayLike, action: ArrayLike, reward: float, next_state: ArrayLike, *, done: bool = False
+        self,
+        state: ArrayLike,
+        action: ArrayLike,
+        reward: ArrayLike,
+        next_state: ArrayLike,
+        *,
+        done: bool = False,
     ) -> None:
+        """One transition, or a row of each argument for each of several rewards."""
         self.replay.add(state, action, reward, next_state, done)
 
     def learn(self, updates: int = 1) -> None:
         """Update on that many batches from the memory, if it holds anything."""
-        with _one_thread():
+        with one_thread():
             for _ in range(updates if len(self.replay) else 0):
                 self.update(self.replay.sample(self.settings.batch_size, self.rng))
 
@@ -103,6 +110,6 @@ def _thread_pools() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-def _one_thread() -> AbstractContextManager[object]:
+def one_thread() -> AbstractContextManager[object]:
     """How a matrix product is split among threads changes its rounding, and so all that is learnt."""
     return _thread_pools().limit(limits=1)  # type: ignore[no-any-return]

@@ -33,15 +33,19 @@ class Replay:
         return min(self._added, len(self._rows))
 
     def add(
-        self, state: ArrayLike, action: ArrayLike, reward: float, next_state: ArrayLike, ended: bool
+        self, state: ArrayLike, action: ArrayLike, reward: ArrayLike, next_state: ArrayLike, ended: bool
     ) -> None:
-        parts = [np.ravel(part) for part in (state, action, reward, next_state, ended)]
-        row = np.concatenate(parts, dtype=np.float32)
-        if tuple(map(len, parts)) != self._sizes or not np.isfinite(row).all():
+        count = np.size(reward)
+        parts = [
+            np.reshape(part, (count, -1)) for part in (state, action, reward, next_state, [ended] * count)
+        ]
+        rows = np.concatenate(parts, axis=1, dtype=np.float32)
+        if tuple(part.shape[1] for part in parts) != self._sizes or not np.isfinite(rows).all():
             states, actions = self._sizes[:2]
             raise InputError(f"a transition has states of {states} and an action of {actions} finite numbers")
-        self._rows[self._added % len(self._rows)] = row
-        self._added += 1
+        rows = rows[-len(self._rows) :]
+        self._rows[(self._added + np.arange(len(rows))) % len(self._rows)] = rows
+        self._added += len(rows)
 
     def sample(self, count: int, rng: np.random.Generator) -> Transitions:
         """Drawn with replacement, so that learning can start from the first transition."""
