@@ -192,7 +192,7 @@ def test_a_time_that_only_training_tells_is_modelled_and_never_asked_for():
 def test_the_likelihoods_gradient():
     rng = np.random.default_rng(0)
     process = GaussianProcess(rng.random((12, 3)), rng.random(12))
-    at = rng.normal(-1, 0.3, 5)
+    at = rng.normal(-1, 0.3, 8)
     numerical = optimize.approx_fprime(at, lambda x: process.improbability(x)[0], 1e-6)
     assert process.improbability(at)[1] == pytest.approx(numerical, abs=1e-3)
 

@@ -1,4 +1,8 @@
-"""A Gaussian process for tens of noisy observations: a linear trend, a Matérn 5/2 kernel, and noise."""
+"""A Gaussian process for tens of noisy observations.
+
+Its kernel sums a linear trend, a smooth Matérn 5/2 part, noise, and a quirk for each value of each input:
+trainings of one width share their initial weights, and so are lucky or unlucky together.
+"""
 
 from typing import NamedTuple
 
@@ -10,6 +14,7 @@ Array = NDArray[np.float64]
 
 # Normal priors (mean, deviation) on the logarithms, for inputs in 0..1 and standardised targets.
 _LENGTH_PRIOR = (np.log(0.6), 0.7)
+_QUIRK_PRIOR = (np.log(0.05), 1.5)
 _SIGNAL_PRIOR = (np.log(0.5), 1.0)
 _NOISE_PRIOR = (np.log(0.02), 1.5)
 _TREND_VARIANCE = 2.0
@@ -28,13 +33,13 @@ class GaussianProcess:
     def __init__(self, inputs: Array, targets: Array, start: Array | None = None) -> None:
         self._offset, self._scale = targets.mean(), targets.std() or 1.0
         self._inputs, self._targets = inputs, (targets - self._offset) / self._scale
-        width = inputs.shape[1]
-        length = (
-            _LENGTH_PRIOR[0] + np.log(max(width, 3) / 3) / 2,
-            _LENGTH_PRIOR[1],
-        )  # distances grow with width
-        self._prior_mean, self._prior_deviation = np.array([*[length] * width, _SIGNAL_PRIOR, _NOISE_PRIOR]).T
         self._gaps = (inputs[:, None] - inputs[None]) ** 2
+        self._alike = (self._gaps == 0).astype(float)
+        width = inputs.shape[1]
+        stretch = np.log(max(width, 3) / 3) / 2  # distances grow with the number of inputs
+        lengths = [(_LENGTH_PRIOR[0] + stretch, _LENGTH_PRIOR[1])] * width
+        priors = np.array([*lengths, *[_QUIRK_PRIOR] * width, _SIGNAL_PRIOR, _NOISE_PRIOR])
+        self._prior_mean, self._prior_deviation = priors.T
         reach = 4 * self._prior_deviation
         self.hyperparameters: Array = optimize.minimize(
             self.improbability,
@@ -47,26 +52,23 @@ class GaussianProcess:
 
     def predict(self, points: Array, pending: Array) -> Prediction:
         """`pending` inputs, whose results are awaited, narrow the deviation and leave the mean."""
-        noise = np.exp(self.hyperparameters[-1]) + _JITTER
-        inputs = np.concatenate([self._inputs, pending])
-        factor = linalg.cholesky(self._kernel(inputs, inputs) + noise * np.eye(len(inputs)), lower=True)
+        _, quirks, signal, noise = _unpack(self.hyperparameters)
+        inputs, known = np.concatenate([self._inputs, pending]), len(self._targets)
+        covariance = self._kernel(inputs, inputs) + (noise + _JITTER) * np.eye(len(inputs))
+        factor = linalg.cholesky(covariance, lower=True)
         projected = linalg.solve_triangular(factor, self._kernel(inputs, points), lower=True)
-        known = len(self._targets)
-        whitened = linalg.solve_triangular(factor[:known, :known], self._targets, lower=True)
-        prior = np.exp(self.hyperparameters[-2]) + 1 + _TREND_VARIANCE * ((points - 0.5) ** 2).sum(axis=1)
-        variance = np.maximum(prior - (projected**2).sum(axis=0), 0) + noise
-        return Prediction(
-            self._offset + self._scale * (whitened @ projected[:known]), self._scale * np.sqrt(variance)
-        )
+        mean = linalg.solve_triangular(factor[:known, :known], self._targets, lower=True) @ projected[:known]
+        prior = signal + quirks.sum() + 1 + _TREND_VARIANCE * ((points - 0.5) ** 2).sum(axis=1)
+        variance = np.maximum(prior - (projected**2).sum(axis=0), 0) + noise + _JITTER
+        return Prediction(self._offset + self._scale * mean, self._scale * np.sqrt(variance))
 
     def improbability(self, hyperparameters: Array) -> tuple[float, Array]:
-        """The negative log posterior of the log lengths, log signal and log noise, and its gradient."""
-        weights = np.exp(-2 * hyperparameters[:-2])
-        signal, noise = np.exp(hyperparameters[-2:])
-        distance = _ROOT_5 * np.sqrt(self._gaps @ weights)
-        smooth = signal * _matern(distance)
-        identity = np.eye(len(smooth))
-        factor = linalg.cho_factor(smooth + _trend(self._inputs, self._inputs) + (noise + _JITTER) * identity)
+        """The negative log posterior of the hyperparameters' logarithms, and its gradient."""
+        lengths, quirks, signal, noise = _unpack(hyperparameters)
+        distance = _ROOT_5 * np.sqrt(self._gaps @ lengths**-2)
+        smooth, identity = signal * _matern(distance), np.eye(len(distance))
+        rough = self._alike @ quirks + (noise + _JITTER) * identity
+        factor = linalg.cho_factor(_trend(self._inputs, self._inputs) + smooth + rough)
         inverse = linalg.cho_solve(factor, identity)
         fitted = inverse @ self._targets
         surprise = (hyperparameters - self._prior_mean) / self._prior_deviation
@@ -74,14 +76,22 @@ class GaussianProcess:
 
         slope = (inverse - np.outer(fitted, fitted)) / 2  # of the value, by each entry of the covariance
         by_gap = slope * signal * 5 / 3 * (1 + distance) * np.exp(-distance)
-        by_length = np.tensordot(by_gap, self._gaps) * weights
-        gradient = np.array([*by_length, (slope * smooth).sum(), noise * np.trace(slope)])
+        by_length = np.tensordot(by_gap, self._gaps) / lengths**2
+        by_quirk = np.tensordot(slope, self._alike) * quirks
+        gradient = np.array([*by_length, *by_quirk, (slope * smooth).sum(), noise * np.trace(slope)])
         return float(value), gradient + surprise / self._prior_deviation
 
     def _kernel(self, first: Array, second: Array) -> Array:
-        lengths = np.exp(self.hyperparameters[:-2])
+        lengths, quirks, signal, _ = _unpack(self.hyperparameters)
         distance = _ROOT_5 * spatial.distance.cdist(first / lengths, second / lengths)
-        return np.exp(self.hyperparameters[-2]) * _matern(distance) + _trend(first, second)  # type: ignore[no-any-return]
+        shared_quirks: Array = (first[:, None] == second[None]) @ quirks
+        return _trend(first, second) + signal * _matern(distance) + shared_quirks
+
+
+def _unpack(hyperparameters: Array) -> tuple[Array, Array, float, float]:
+    values = np.exp(hyperparameters)
+    lengths, quirks = values[:-2].reshape(2, -1)
+    return lengths, quirks, values[-2], values[-1]
 
 
 def _matern(distance: Array) -> Array:

@@ -29,7 +29,7 @@ _BLAS = ThreadpoolController()
 
 class Nested(Optimizer):
     class Settings(Optimizer.Settings):
-        batch_size: int = Field(default=1, ge=1, le=1024)
+        batch_size: int = Field(default=2, ge=1, le=1024)
         initial_trainings: int | None = Field(default=None, ge=1, le=1024)
         warm_start: bool = False  # learn from what the loss table already holds
         cost_exponent: float = Field(default=0, ge=0, le=4)  # above 0, prefer cheap trainings
