@@ -22,7 +22,7 @@ from optikit.space import Params
 from optikit.space.dimensions import Units
 
 FOUNDERS = 10
-FIRST_RADIUS, LARGEST_RADIUS = 0.25, 0.5
+FIRST_RADIUS, LARGEST_RADIUS = 0.4, 0.5
 WANTED_SUCCESS_RATE = 0.3
 HEADING_RATE = 0.3
 LONGEST_HISTORY = 200
@@ -34,15 +34,15 @@ class Ddpg(Optimizer):
     class Settings(Optimizer.Settings):
         moves: int = Field(default=4, ge=2, le=1000)  # candidates proposed at once
         updates: int = Field(default=4, ge=0, le=10_000)  # after each batch; 0 switches learning off
-        hidden_sizes: tuple[Width, ...] = Field(default=(16,), max_length=8)
-        actor_rate: float = Field(default=0.01, ge=0, le=1)
-        critic_rate: float = Field(default=0.02, ge=0, le=1)
+        hidden_sizes: tuple[Width, ...] = Field(default=(8,), max_length=8)
+        actor_rate: float = Field(default=0.03, ge=0, le=1)
+        critic_rate: float = Field(default=0.01, ge=0, le=1)
         discount: float = Field(default=0.3, ge=0, le=1)
         target_rate: float = Field(default=0.05, gt=0, le=1)
         noise: float = Field(default=0.4, gt=0, le=100)
-        batch_size: int = Field(default=128, ge=1, le=100_000)
+        batch_size: int = Field(default=256, ge=1, le=100_000)
         memory: int = Field(default=10_000, ge=1, le=1_000_000)
-        saturation_penalty: float = Field(default=0.05, ge=0, le=100)
+        saturation_penalty: float = Field(default=0.1, ge=0, le=100)
 
     settings: Settings
 
@@ -79,7 +79,7 @@ class Ddpg(Optimizer):
         self._found(np.array([self.space.encode(params[i]) for i in kept]), [evaluations[i] for i in kept])
 
     def states(self) -> Units:
-        """A row for each coordinate: the way down by the last trials and by all, the heading, the progress."""
+        """A row for each coordinate: the slope by the last trials and by all, the heading, the progress."""
         offsets = np.array([position for position, _ in self.history]) - self.position
         results = [result for _, result in self.history]
         last = slice(-2 * self.space.width - 4, None)
@@ -87,11 +87,11 @@ class Ddpg(Optimizer):
         return np.column_stack([*slopes, self.heading, np.full(self.space.width, self.progress())])
 
     def step(self, evaluations: Sequence[Evaluation]) -> None:
-        """Go to the best move unless it is worse, and adapt the radius to the share of moves that were not."""
+        """Go to the best move unless it is worse, and adapt the radius to how many were not."""
         self.history.extend(zip(self._proposed, evaluations, strict=True))
         successes = sum(one.value is not None and one.rank <= self.result.rank for one in evaluations)
         radius = self.radius * math.exp((successes / len(evaluations) - WANTED_SUCCESS_RATE) / 2)
-        least = 0.2 * (1 - self.progress()) ** 4  # keeps an early search out of the nearest dip
+        least = FIRST_RADIUS * (1 - self.progress()) ** 4  # keeps an early search out of the nearest dip
         self.radius = min(max(radius, least, 1e-12), LARGEST_RADIUS)
         if successes:
             best = best_first(evaluations)[0]

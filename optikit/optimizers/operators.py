@@ -12,7 +12,7 @@ from optikit.space.dimensions import Units
 
 
 def lean_population(problem: Problem) -> int:
-    """About half the root of the evaluations: a short search gains more from generations than from members."""
+    """About half the root of the evaluations: a short search needs generations more than members."""
     return problem.population(min(max(round(0.55 * problem.horizon**0.5), 6), 100))
 
 
