@@ -23,6 +23,10 @@ class Curve:
     steps: bool = False  # each value holds until the next, as a choice does
     kind: str = field(default="curve", init=False)
 
+    def __post_init__(self) -> None:
+        for name in ("x", "y"):  # a range or an array is no JSON
+            object.__setattr__(self, name, list(getattr(self, name)))
+
 
 @dataclass(frozen=True)
 class Bars:
@@ -79,5 +83,5 @@ def learning_curves(
         name = " ".join(_METRIC_NAMES.get(word, word) for word in metric.split("_"))
         for against, (x_label, x) in axes.items():
             title = f"{name[0].upper()}{name[1:]} against {against}"
-            charts.append(Curve(title, x_label, name, list(x), list(values[: len(times)])))
+            charts.append(Curve(title, x_label, name, x, values[: len(times)]))
     return charts

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from optikit.objectives.charts import Bars, Block, Gantt
-from optikit.schedule import rule_priority, timeline
+from optikit.schedule import Deployment, Span, rule_priority, timeline
 from optikit.schedule.bounds import bound_of
 from optikit.schedule.simulator import Workload
 
@@ -36,18 +36,30 @@ def schedule_charts(
         participation=participation,
         seed=seed,
     )
-    rows = []
-    for edge, edge_name in enumerate(deployment.edge_names):
-        owners = zip(deployment.client_names, deployment.edge_of, strict=True)
-        rows += [*(client for client, own_edge in owners if own_edge == edge), edge_name]
     gantt = Gantt(
         "The recommended schedule's first global round",
         f"simulated time ({deployment.time_unit})",
-        [*rows, "cloud"],
-        [Block(s.name, _ACTIVITIES.get(s.activity, s.activity), s.start, s.end) for s in spans],
-        {name: time for name, time in _times(first_round, priority).items() if name != "recommended"},
+        *_rows_and_blocks(deployment, spans),
+        _times(first_round, priority),
     )
     return [gantt, totals]
+
+
+def _rows_and_blocks(deployment: Deployment, spans: Sequence[Span]) -> tuple[list[str], list[Block]]:
+    """Each edge stands below its clients. Users may number both alike, so a shared name is told apart."""
+    clients = deployment.client_names
+    edges = [f"edge {name}" if name in clients else name for name in deployment.edge_names]
+    rows = []
+    for edge, name in enumerate(edges):
+        rows += [
+            *(client for client, own in zip(clients, deployment.edge_of, strict=True) if own == edge),
+            name,
+        ]
+    blocks = []
+    for span in spans:
+        row = edges[span.index] if span.activity == "edge" else span.name
+        blocks.append(Block(row, _ACTIVITIES.get(span.activity, span.activity), span.start, span.end))
+    return [*rows, "cloud"], blocks
 
 
 def _times(workload: Workload, priority: Sequence[int]) -> dict[str, float]:

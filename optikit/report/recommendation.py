@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from optikit.report.wording import counted, limits_in_words, listed, number
+from optikit.report.wording import configuration, counted, limits_in_words, listed, number
 from optikit.study.records import ScenarioRecord
 from optikit.study.shortlist import Pick, shortlist
 
@@ -18,12 +18,14 @@ class Recommendation:
     finalists: Sequence[Json] = ()  # with their results on fresh seeds, this one first
     test: Json | None = None  # if there is one, the stored weights are this configuration's
     close_up: Sequence[Json] = field(default=(), repr=False)
+    faster: Json | None = None  # parameters that train the same model in less time
 
     def as_json(self) -> dict[str, Any]:
         return {
             **self.pick.as_json(),
             "fresh": self.finalists[0]["fresh"] if self.finalists else None,
             "test": self.test,
+            "faster": self.faster,
             "runners_up": self.finalists[1:],
             "notes": self.notes,
         }
@@ -45,10 +47,17 @@ def recommend(scenario: ScenarioRecord, answer: Json | None, *, rescored: bool) 
         test = answer.get("test") if same_model else None
         notes = _unchecked(scenario, best, rescored, tested=test is not None)
         return Recommendation(best, notes, (), test, close_up if best.params == winner.params else ())
-    if "test" not in answer:
-        return Recommendation(winner, _unchecked(scenario, winner, rescored), close_up=close_up)
-    notes = _checked(answer, overtook=winner.training != best.training)
-    return Recommendation(winner, notes, answer["finalists"], answer["test"], close_up)
+    if "test" in answer:
+        notes = _checked(answer, overtook=winner.training != best.training)
+    else:
+        notes = _unchecked(scenario, winner, rescored)
+    if faster := answer["faster"]:
+        saved = 1 - faster["time"] / winner.as_json()["metrics"]["time"]
+        notes.append(
+            f"The same model trains in {100 * saved:.2g}% less time with {configuration(faster['params'])}, "
+            "which the scheduler found afterwards."
+        )
+    return Recommendation(winner, notes, answer["finalists"], answer.get("test"), close_up, faster)
 
 
 def _unchecked(scenario: ScenarioRecord, best: Pick, rescored: bool, *, tested: bool = False) -> list[str]:

@@ -71,15 +71,18 @@ def facts(findings: Findings) -> Table | None:
 
 
 def finalists(findings: Findings) -> Table | None:
-    metrics = findings.headline_metrics
+    if findings.recommendation is None:
+        return None
+    metrics, loss_params = findings.headline_metrics, findings.recommendation.pick.run.loss_params
     rows: list[list[Cell]] = []
-    for finalist in findings.recommendation.finalists if findings.recommendation else ():
+    for finalist in findings.recommendation.finalists:
         fresh = finalist["fresh"]
         scores = ", ".join("failed" if score is None else number(score) for score in fresh["scores"])
         mark = "" if fresh["feasible"] or fresh["score"] is None else " (misses limits)"
         outcome = [finalist["score"], scores + mark, fresh["score"], *map(fresh["metrics"].get, metrics)]
-        rows.append([configuration(finalist["params"]), *outcome])
-    header = ["configuration", "in the search", "on fresh seeds", "mean", *metrics]
+        trained = {name: value for name, value in finalist["params"].items() if name in loss_params}
+        rows.append([configuration(trained), *outcome])
+    header = ["training", "score in the search", "on fresh seeds", "mean score", *metrics]
     return Table("The finalists, retrained on fresh seeds", header, rows) if rows else None
 
 

@@ -24,6 +24,7 @@ Json = dict[str, Any]
 
 _FIRST_FRESH_SEED = 1_000_000  # the same in every study, so that the loss table answers a second time
 _MAX_DESCRIBED_SEEDS = 30
+_SCHEDULING_EFFORT = 10_000  # simulations
 
 
 class Examination:
@@ -55,6 +56,7 @@ class Examination:
             winner = finalists[0][0] if finalists else picks[0]
             answer["close_up"] = [told["close_up"] for told in self._describe([winner], close_up=True)]
             answer["winner"] = [winner.run.stored.id, winner.row]
+            answer["faster"] = self._faster(winner)
             if feasible and self._may_train:
                 answer["test"], answer["test_error"], model = self._test(winner)
         return plain({**answer, "trainings": self._trainings, "trained": self._trained}), model
@@ -96,6 +98,14 @@ class Examination:
             "inputs": plain({"shape": dataset.input_shape, "preprocessing": dataset.preprocessing}),
             "classes": plain(dataset.classes),
         }  # fmt: skip
+
+    def _faster(self, winner: Pick) -> Json | None:
+        """Time-only parameters that beat the winner's own. They cost no training, and change no loss."""
+        objective, params = self._configuration(winner)
+        solved = objective.fastest(params, _SCHEDULING_EFFORT) if objective.time_is_free else None
+        if solved is None or (time := objective.time_of(solved[0])) >= objective.time_of(params):
+            return None
+        return {"params": {name: x for name, x in solved[0].items() if x != params[name]}, "time": time}
 
     def _describe_entries(self) -> dict[str, list[Json]]:
         """Each optimizer entry's best training: one for each seed where seeds train differently."""

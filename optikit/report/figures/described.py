@@ -10,6 +10,8 @@ import numpy as np
 from optikit.report.figures.drawing import (
     COLOURS,
     CURVE_POINTS,
+    DASHES,
+    MUTED,
     Figure,
     Trace,
     axis,
@@ -18,6 +20,7 @@ from optikit.report.figures.drawing import (
     median_with_band,
     named_axis,
     numbers,
+    progress_axis,
     text,
     thinned,
     value_axis,
@@ -30,7 +33,6 @@ Chart = Mapping[str, Any]
 Charts = Mapping[str, Sequence[Chart]]  # one title's charts: for each label, one for each seed
 
 _ACTIVITY_COLOURS = {"compute": "#56b4e9", "wait": "#d9dde3", "upload": "#d55e00", "aggregate": "#1c2430"}
-_DASHES = ("solid", "dash", "dot", "dashdot")
 _MOST_BARS = 200
 
 
@@ -69,7 +71,7 @@ def _curves(charts: Charts, colours: Mapping[str, str]) -> Figure | None:
     if not (drawn := drawn_values(traces)):
         return None
     caption = _caption(charts, "The median over training seeds; the band holds the middle half of them.")
-    x = axis(first["x_label"], rangemode="tozero")
+    x = progress_axis(first["x_label"], traces)
     return figure(first["title"], caption, traces, x, value_axis(first["y_label"], drawn))
 
 
@@ -102,7 +104,8 @@ def _grouped_bars(charts: Charts, colours: Mapping[str, str]) -> Figure:
 
 def _bars(chart: Chart) -> Figure:
     names, values = list(chart["values"]), list(chart["values"].values())
-    bar = {"type": "bar", "orientation": "h", "marker": {"color": COLOURS[0]}, "hoverinfo": "skip"}
+    shades = [COLOURS[0] if name == "recommended" or "recommended" not in names else MUTED for name in names]
+    bar = {"type": "bar", "orientation": "h", "marker": {"color": shades}, "hoverinfo": "skip"}
     trace = {**bar, "x": numbers(values), "text": [number(value) for value in values]}
     axes = axis(chart["y_label"]), named_axis("", names, autorange="reversed")
     height = min(80 + 30 * len(names), 900)
@@ -121,17 +124,16 @@ def _gantt(chart: Chart) -> Figure:
         marker = {"color": _ACTIVITY_COLOURS.get(activity) or next(spare), "line": {"width": 0}}
         bar = {"type": "bar", "orientation": "h", "width": 0.7, "hoverinfo": "y+name"}
         traces.append({**bar, "name": text(activity), "marker": marker, "y": y, "base": base, "x": x})
-    for (name, instant), dash in zip(chart["marks"].items(), cycle(_DASHES)):
+    styles = zip(cycle(("#1c2430", "#009e73", "#882255", "#0072b2", "#999933")), cycle(("solid", *DASHES)))
+    for (name, instant), (colour, dash) in zip(chart["marks"].items(), styles, strict=False):
         line = {
             "mode": "lines",
-            "line": {"color": "#1c2430", "width": 1.5, "dash": dash},
+            "line": {"color": colour, "width": 2, "dash": dash},
             "hoverinfo": "name",
         }
         place = {"x": [instant] * 2, "y": [-0.5, len(rows) - 0.5]}
         traces.append({**line, **place, "name": text(f"{name}: {number(instant)}")})
     axes = axis(chart["x_label"]), named_axis("", list(rows), range=[len(rows) - 0.5, -0.5])
-    caption = "The upright lines mark where the same work would end otherwise. Drag to zoom." * bool(
-        chart["marks"]
-    )
+    caption = "The upright lines mark the times named in the legend. Drag to zoom." * bool(chart["marks"])
     height = min(140 + 18 * len(rows), 1200)
     return figure(chart["title"], caption, traces, *axes, wide=True, barmode="overlay", height=height)

@@ -20,6 +20,7 @@ COLOURS = (
     "#332288", "#999933", "#882255", "#444444",
 )  # fmt: skip
 ACCENT, MUTED = "#d55e00", "#b4bcc6"
+DASHES = ("solid", "dash", "dot", "dashdot")
 CURVE_POINTS = 150
 _AXIS = {"automargin": True, "gridcolor": "#edf0f3", "zeroline": False, "exponentformat": "SI"}
 
@@ -60,6 +61,13 @@ def axis(title: str, **more: Any) -> Trace:
     return {**_AXIS, "title": {"text": text(title), "standoff": 10}, **more}
 
 
+def progress_axis(title: str, traces: Sequence[Trace]) -> Trace:
+    """From zero, and with no tick at two and a half rounds."""
+    positions = [x for trace in traces for x in trace["x"] if x is not None]
+    few_steps = max(positions) < 10 and all(x == int(x) for x in positions)
+    return axis(title, rangemode="tozero", **({"dtick": 1} if few_steps else {}))
+
+
 def named_axis(title: str, names: Sequence[str], **more: Any) -> Trace:
     """An axis whose positions 0, 1, 2... bear names, which plotly then cannot take for dates or numbers."""
     stride = math.ceil(len(names) / 60) or 1
@@ -96,8 +104,12 @@ def median_with_band(
     """The median of the rows of `runs`, within a band that holds their middle half."""
     colour, shape = colours[label], "hv" if steps else "linear"
     common = {"x": numbers(x), "mode": "lines", "legendgroup": text(label), "name": text(label, 40)}
+    dash = DASHES[
+        list(colours).index(label) % len(DASHES)
+    ]  # lines often coincide, and must not hide each other
     with np.errstate(invalid="ignore"):
-        line = {**common, "y": numbers(np.median(runs, axis=0)), "line": {"color": colour, "shape": shape}}
+        line: Trace = {**common, "y": numbers(np.median(runs, axis=0)), "zorder": 1}
+    line["line"] = {"color": colour, "shape": shape, "dash": dash}
     if sum(y is not None for y in line["y"]) == 1:
         line |= {"mode": "markers", "marker": {"color": colour, "size": 9}}
     low, high = (
@@ -107,9 +119,9 @@ def median_with_band(
     known = np.isfinite(low) & np.isfinite(high)
     if len(runs) == 1 or not known.any():
         return [line]
-    edge = {**common, "x": numbers(x[known]), "line": {"width": 0, "shape": shape}}
+    edge: Trace = {**common, "x": numbers(x[known]), "line": {"width": 0, "shape": shape}}
     edge |= {"showlegend": False, "hoverinfo": "skip"}
-    filled = {**edge, "y": numbers(high[known]), "fill": "tonexty", "fillcolor": f"{colour}22"}
+    filled = {**edge, "y": numbers(high[known]), "fill": "tonexty", "fillcolor": f"{colour}1a"}
     return [{**edge, "y": numbers(low[known])}, filled, line]
 
 

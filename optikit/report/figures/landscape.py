@@ -112,6 +112,6 @@ def _map(x: _Side, y: _Side, grid: Floats, best: str, sign: int) -> Figure:
         "hovertemplate": "%{x}, %{y}: %{z:.4g}<extra></extra>",
         **({"zmin": low, "zmax": high} if low < high else {}),
     }
-    caption = "The best over all other parameters: yellow is better, and white was not tried or failed."
+    caption = "Each cell's best trial; white has none. The worst tenth share one colour."
     axes = named_axis(x.name, x.cells), named_axis(y.name, y.cells)
     return figure(f"The {best} over {x.name} and {y.name}", caption, [trace], *axes, showlegend=False)

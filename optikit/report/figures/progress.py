@@ -8,13 +8,13 @@ from optikit.report.figures.drawing import (
     CURVE_POINTS,
     Figure,
     Trace,
-    axis,
     drawn_values,
     figure,
     median_with_band,
     metric_title,
     named_axis,
     numbers,
+    progress_axis,
     value_axis,
 )
 from optikit.report.findings import Findings
@@ -28,16 +28,16 @@ def final_scores(findings: Findings, colours: Mapping[str, str]) -> Figure | Non
     if all(len(standing.ranks) < 2 for standing in standings):
         return None
     traces: list[Trace] = []
-    every = []
+    every: list[float] = []
     for row, standing in enumerate(standings):
         sign, colour = standing.runs[0].sign, colours[standing.label]
         scores = {seed: sign * score for seed, (violation, score) in standing.ranks.items() if violation == 0}
         every += scores.values()
-        dots = {
+        dots: Trace = {
             "x": numbers(list(scores.values())),
             "y": numbers(row + np.linspace(-0.22, 0.22, len(scores))),
         }
-        dots |= {"hovertext": [f"seed {seed}" for seed in scores], "hoverinfo": "x+text"}  # type: ignore[dict-item]
+        dots |= {"hovertext": [f"seed {seed}" for seed in scores], "hoverinfo": "x+text"}
         traces.append({**dots, "mode": "markers", "marker": {"color": colour, "opacity": 0.6, "size": 7}})
         black: Trace = {"hoverinfo": "x", "line": {"color": "#1c2430", "width": 2}}
         if standing.interval:
@@ -76,7 +76,7 @@ def best_so_far(findings: Findings, colours: Mapping[str, str]) -> list[Figure |
         y = value_axis(metric_title(metric or "best score so far", findings.scenario.time_unit), drawn)
         several = any(len(runs) > 1 for runs in groups.values())
         caption = "The median over seeds; the band holds the middle half of them." if several else ""
-        return figure(title, caption, traces, axis(x_label, rangemode="tozero"), y)
+        return figure(title, caption, traces, progress_axis(x_label, traces), y)
 
     if findings.scenario.weights is None:
         return [draw(None, "evaluations", _evaluations), draw(None, "evaluation seconds", _seconds)]

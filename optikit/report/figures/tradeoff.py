@@ -48,7 +48,7 @@ def pareto_front(findings: Findings) -> Figure | None:
         _points("recommended" if best.feasible else "nearest to the limits", [best], star),
     ]
     x = value_axis(metric_title("time", findings.scenario.time_unit), time[fastest])
-    caption = "Each training with the shortest time found for it. Point at one to see its configuration."
+    caption = "Each training at its shortest time. Point at one for its configuration."
     caption += " The front holds only what meets the limits." * bool(findings.scenario.limits)
     return figure("Loss against time", caption, traces, x, value_axis("loss", loss[fastest]))
 

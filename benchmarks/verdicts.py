@@ -1,0 +1,67 @@
+"""How often the verdict errs: `python -m benchmarks.verdicts`.
+
+Real searches fill a pool of best scores. Each imagined study deals distinct seeds from it to its optimizers.
+"""
+
+from functools import partial
+
+import numpy as np
+
+import optikit as ok
+from benchmarks.progress import Progress, print_table
+from optikit.report.comparison import compare
+
+POOL, STUDIES, BUDGET = 400, 1000, 100
+SPACES = {
+    "continuous": ok.Space({f"x{i}": ok.Float(-5, 5) for i in range(4)}),
+    "tied": ok.Space({f"x{i}": ok.Int(-5, 5) for i in range(4)}),  # many runs end on the same score
+}
+# The optimizers, their seeds, and whether seeds pair the runs.
+CASES = [
+    (["koa"] * 2, 5, False),
+    (["koa"] * 2, 20, False),
+    (["koa"] * 2, 20, True),
+    (["koa"] * 4, 20, False),
+    (["pso", "random"], 5, False),
+    (["pso", "random"], 20, False),
+]
+
+
+def sphere(params):
+    return sum((x - 1) ** 2 for x in params.values())
+
+
+def best_scores(optimizer, space):
+    runs = (ok.minimize(sphere, space, optimizer=optimizer, budget=BUDGET, seed=seed) for seed in range(POOL))
+    return [run.best.value for run in runs]
+
+
+def share_called_different(pools, optimizers, seeds, paired):
+    rng, calls = np.random.default_rng(0), 0
+    for _ in range(STUDIES):
+        dealt = rng.choice(POOL, (len(optimizers), seeds), replace=False)
+        results = {
+            f"{name} {copy}": {seed: (0.0, pools[name][run]) for seed, run in enumerate(runs)}
+            for copy, (name, runs) in enumerate(zip(optimizers, dealt, strict=True))
+        }
+        calls += any(pair.clear for pair in compare(results, paired=paired).pairs)
+    return calls / STUDIES
+
+
+def main():
+    progress, rows = Progress("verdicts"), {}
+    for kind, space in SPACES.items():
+        pools = {
+            name: progress.measure(f"{kind} {name}", partial(best_scores, name, space))
+            for name in ("koa", "pso", "random")
+        }
+        for optimizers, seeds, paired in CASES:
+            case = (", ".join(optimizers), f"{seeds}{', paired' * paired}")
+            work = partial(share_called_different, pools, optimizers, seeds, paired)
+            rows.setdefault(case, []).append(f"{progress.measure(f'{kind} {case}', work):.1%}")
+    print(f"Share of {STUDIES:,} studies in which some pair is called different:\n")
+    print_table(["optimizers", "seeds", *SPACES], [[*case, *shares] for case, shares in rows.items()])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,156 @@
+import json
+import math
+import shutil
+
+import numpy as np
+import pytest
+
+import optikit as ok
+from optikit.study.store import Store
+from tests.report.support import figures, run, scenario
+
+GRID = 'optimizers = ["grid"]\nbudget = 16'
+RACE = 'optimizers = ["random", "pso"]\nseeds = 6\nbudget = 200'
+
+
+def test_a_clearly_better_optimizer_is_found(tmp_path):
+    results = run(tmp_path, "bowl", RACE)
+    found, trials = scenario(results), results.to_dataframe()
+    assert found["verdict"]["winner"] == "pso"
+    medians = trials.groupby(["optimizer", "seed"]).value.min().groupby("optimizer").median()
+    assert {entry["label"]: entry["median"] for entry in found["optimizers"]} == medians.to_dict()
+    assert json.loads((tmp_path / "out/best.json").read_text())["score"] == trials.value.min()
+
+    lines = [
+        t for t in figures(tmp_path / "out/report.html")["Best score against evaluations"] if "zorder" in t
+    ]
+    assert {line["name"]: line["y"][-1] for line in lines} == pytest.approx(medians.to_dict())
+    assert all(line["y"] == sorted(line["y"], reverse=True) for line in lines)
+
+
+def test_maximising_turns_everything_round(tmp_path):
+    results = run(tmp_path, "bowl", RACE, direction="maximize", budget=60)
+    found = scenario(results)
+    assert found["best"]["score"] == results.to_dataframe().value.max()
+    assert found["optimizers"][0]["median"] > found["optimizers"][1]["median"] > 0
+    assert found["verdict"]["pairs"][0]["better"] == found["optimizers"][0]["label"]
+
+
+def test_the_front_and_the_map_show_the_true_values(tmp_path):
+    run(tmp_path, "weighed", GRID)
+    drawn = figures(tmp_path / "out/report.html")
+    _, front, star = drawn["Loss against time"]
+    assert front["x"] == [80, 70, 60, 50, 40, 30, 20, 10]
+    assert "width = 8<br>slack = 0" in front["hovertext"][0]
+    assert star["x"] == [50]
+    assert drawn["The lowest loss over width"][0]["y"] == pytest.approx(1 / np.arange(1, 9))
+
+
+def test_new_weights_give_what_a_new_study_would(tmp_path):
+    before = scenario(run(tmp_path, "weighed", GRID))
+    fresh = scenario(run(tmp_path, "weighed", GRID, out="fresh", loss_weight=0.1, time_weight=0.9))
+    rescored = scenario(ok.read_study(tmp_path / "out", loss_weight=0.1, time_weight=0.9))
+    assert rescored["best"] == fresh["best"] != before["best"]
+    assert rescored["best"]["score"] == pytest.approx(0.1 + 0.9 * (1 - math.exp(-0.1)))
+    assert "scored anew" in rescored["caveats"][0]
+
+
+@pytest.mark.parametrize(
+    ("limits", "width", "feasible"),
+    [
+        ({}, 2, True),
+        ({"time": {"max": 45}}, 4, True),
+        ({"time": {"max": 80}, "accuracy": {"min": 0.7}}, 7, True),
+        ({"time": {"max": 5}}, 1, False),
+    ],
+)
+def test_new_limits_replace_the_studys_metric_by_metric(tmp_path, limits, width, feasible):
+    run(tmp_path, "weighed", GRID, limits={"time": {"max": 25}})
+    best = scenario(ok.read_study(tmp_path / "out", limits=limits))["best"]
+    assert (best["params"]["width"], best["feasible"]) == (width, feasible)
+    assert feasible or "meets the limits (time at most 5)" in best["notes"][0]
+
+
+def test_runs_on_other_budgets_are_not_compared(tmp_path):
+    run(tmp_path, "bowl", RACE, budget=20)
+    with Store(tmp_path / "out/study.db", write=True) as store:
+        first, second, third = [stored for stored in store.runs() if stored.label == "pso"][:3]
+        store.update_run(first, stopped_by=None)
+        store.update_run(second, stopped_by="time_limit")
+        store.update_run(third, budget=10)
+    found = scenario(ok.read_study(tmp_path / "out"))
+    assert {entry["label"]: entry["seeds"] for entry in found["optimizers"]} == {"random": 6, "pso": 3}
+    assert "Unfinished: 3 of 12 runs" in found["caveats"][0]
+
+
+def test_runs_that_the_study_has_dropped_are_left_out_with_a_word(tmp_path):
+    run(tmp_path, "bowl", RACE, budget=10)
+    results = run(tmp_path, "bowl", RACE, budget=20, optimizers=["random"])
+    assert set(results.to_dataframe().optimizer) == {"random"}
+    assert "6 stored runs" in results.summary()["notes"][0]
+
+
+def test_each_scenario_gets_its_own_answer(tmp_path):
+    text = f"""{GRID}
+    scenarios = [{{ name = "even" }}, {{ name = "../../hasty", loss_weight = 0.01 }}]"""
+    run(tmp_path, "weighed", text, optimizers=["grid", "random"])
+    answers = {path.parent.name: json.loads(path.read_text()) for path in tmp_path.rglob("best.json")}
+    assert {name: best["params"]["width"] for name, best in answers.items()} == {
+        "out": 5,
+        "scenario-2-hasty": 1,
+    }
+    assert "Across 2 scenarios" in (tmp_path / "out/report.html").read_text()
+
+
+def test_a_store_reads_while_its_run_goes_on_and_after_a_kill(tmp_path):
+    seen = []
+
+    def look(trial):
+        if trial.number == 4:
+            seen.append(ok.read_study(tmp_path / "run.db"))
+            (tmp_path / "killed").mkdir()
+            for path in tmp_path.glob("run.db*"):
+                shutil.copy(path, tmp_path / "killed")
+
+    space = {"x": ok.Float(0, 1)}
+    ok.minimize(
+        lambda p: p["x"], space, optimizer="random", budget=9, store=tmp_path / "run.db", callback=look
+    )
+    for results in (*seen, ok.read_study(tmp_path / "killed/run.db")):
+        assert len(results.to_dataframe()) == 5
+        assert "Unfinished" in scenario(results)["caveats"][0]
+    assert seen[0].write_report()[0] == tmp_path / "run-report/report.html"
+
+
+def test_any_space_and_any_failures_report(tmp_path):
+    def objective(params):
+        if params["kind"] is None:
+            raise ValueError(f"no {params['rate']}")
+        return ok.Evaluation(params["rate"], {"value": math.nan, "loss": 1})
+
+    space = {
+        "kind": ok.Choice([None, "a", (1, 2), min]),
+        "rate": ok.Float(1e-9, 1, log=True),
+        "seed": ok.Int(0, 1000),
+        "flag": ok.Choice([True, False]),
+        "order": ok.Permutation(3),
+        "fixed": {"a": 1},
+    }
+    result = ok.minimize(objective, space, optimizer="random", budget=120, store=tmp_path / "run.db")
+    results = ok.read_study(tmp_path / "run.db")
+    frame = results.to_dataframe()
+    assert frame.param_seed.tolist() == [trial.params["seed"] for trial in result.trials]
+    assert frame.order.tolist() == [trial.params["order"] for trial in result.trials]
+    assert frame.error.tolist() == [trial.error for trial in result.trials]
+    page = results.write_report()[0]
+    assert "other reasons" in page.read_text()
+    assert sum(title.startswith("The lowest score over") for title in figures(page)) == 3
+
+
+def test_a_study_in_which_everything_fails_still_reports_why(tmp_path):
+    with pytest.raises(
+        ok.NoResultError, match="all 24 evaluations failed; the first: RuntimeError: no licence"
+    ):
+        run(tmp_path, "broken", RACE, budget=2)
+    assert "no licence" in (tmp_path / "out/report.html").read_text()
+    assert not (tmp_path / "out/best.json").exists()
