@@ -3,11 +3,11 @@
 The files hold simulated vibration in the fan file's layout, at its size (153,000 rows) and ten times that.
 """
 
-import json
-import subprocess
-import sys
 import time
 import tracemalloc
+from concurrent.futures import ProcessPoolExecutor
+from importlib import import_module
+from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -33,29 +33,36 @@ def write_file(path, times, **dialect):
     frame.to_csv(path, index=False, float_format="%.3f", **dialect)
 
 
-def read_once(path, settings):
-    """Processor seconds (the best of three) and the peak of allocated memory, without the imports."""
+def read(path, settings):
+    return load_dataset(DataSettings.parse(settings), folder=Path(), source=path).fingerprint
 
-    def read():
-        start = time.process_time()
-        _ = load_dataset(DataSettings.parse(settings), folder=Path(), source=path).fingerprint
-        return time.process_time() - start
 
-    seconds = min(read() for _ in range(3))
+def first_read(path, settings):
+    """Processor seconds of a process's first read, as a user meets it, and then the peak of memory."""
+    for reader in ("rows", "long_tables", "signals"):
+        import_module(f"optikit.data.readers.{reader}")
+    start = time.process_time()
+    read(path, settings)
+    seconds = time.process_time() - start
     tracemalloc.start()
-    read()
-    return {"seconds": seconds, "megabytes": tracemalloc.get_traced_memory()[1] / 1e6}
+    read(path, settings)
+    return seconds, tracemalloc.get_traced_memory()[1] / 1e6
+
+
+def in_new_process(path, settings):
+    # Read again in one process, a small file reuses memory that a large one must still get from the system.
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(first_read, path, settings).result()
 
 
 def measure(settings, dialect):
-    results = []
+    """The median of three, with the sizes taking turns so that a busy machine slows both alike."""
     with TemporaryDirectory() as folder:
-        for times in (1, 10):
-            path = Path(folder, f"{times}.csv")
+        paths = {times: Path(folder, f"{times}.csv") for times in (1, 10)}
+        for times, path in paths.items():
             write_file(path, times, **dialect)
-            command = [sys.executable, "-m", "benchmarks.reading", "--read", str(path), json.dumps(settings)]
-            results.append(json.loads(subprocess.run(command, capture_output=True, check=True).stdout))
-    return results
+        rounds = [[in_new_process(path, settings) for path in paths.values()] for _ in range(3)]
+    return [{"seconds": seconds, "megabytes": peak} for seconds, peak in np.median(rounds, axis=0).tolist()]
 
 
 def main():
@@ -69,7 +76,4 @@ def main():
 
 
 if __name__ == "__main__":
-    if "--read" in sys.argv:
-        print(json.dumps(read_once(sys.argv[2], json.loads(sys.argv[3]))))
-    else:
-        main()
+    main()

@@ -54,6 +54,8 @@ class Column:
         words = {word.casefold() for word in pd.unique(self.written[np.isnan(self.numbers)])}
         among_numbers = words <= NO_VALUE and not np.isnan(self.numbers).all()
         gaps = words & (NO_VALUE - {"none"} if among_numbers else _NEVER_A_NAME)
+        if not gaps:
+            return np.zeros(len(self.written), bool)
         codes, distinct = pd.factorize(self.written)
         return np.array([text.casefold() in gaps for text in distinct], dtype=bool)[codes]
 
