@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from optikit.errors import InputError, unknown
-from optikit.intent import bounds
+from optikit.intent import bounds, thresholds
 from optikit.intent.answers import NO_REQUEST, REQUEST, STATUSES, plain, proposals
-from optikit.intent.evidence import Evidence, usable
+from optikit.intent.evidence import Evidence
 from optikit.intent.refusals import IncompleteIntentError, Lack
 from optikit.strategy import Action, Goal, Period, Strategy
 from optikit.strategy.schema import name_key
@@ -68,7 +68,7 @@ def _goal(goal: Goal, found: Evidence) -> Goal:
             return option  # the words settle whether the bound is strict
     for quantity in found.unplaced:
         operator = bounds.operator(said, quantity, said.catalogue.metrics[name]) or goal.operator
-        if _among(goal.value, [usable(quantity, name, said)]) and operator[0] == goal.operator[0]:
+        if _among(goal.value, [thresholds.value(said, quantity, name)]) and operator[0] == goal.operator[0]:
             return goal
     raise InputError(f'no input gives the goal "{goal}"')
 

@@ -46,6 +46,7 @@ EXCLUSIONS = _words("not never except excluding without no avoid")
 CONDITIONS = _words("if when whenever unless")
 
 DURATIONS = _words("for during next coming following first lasting")
+HEDGES = _words("the about another at least most up to")  # between "for" and its duration
 SPANS = _words("over within")
 DELAYS = _words("in after")
 CLOCK = _words("until till tonight tomorrow noon midnight overnight weekend shift")

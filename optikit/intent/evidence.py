@@ -1,9 +1,9 @@
 """What the inputs really give: the only material from which a strategy may be made."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from optikit.intent import bounds, english, roles, targets
+from optikit.intent import bounds, roles, targets, thresholds
+from optikit.intent.doubts import doubts, is_no_request
 from optikit.intent.refusals import IncompleteIntentError, listed, not_in_catalogue
 from optikit.intent.slots import SURE, Perception, Slot, likely
 from optikit.intent.utterance import Quantity, Utterance
@@ -39,9 +39,10 @@ class Evidence:
 
 def gather(said: Utterance, sensed: Perception) -> Evidence:
     """Read the inputs, or raise an `IncompleteIntentError` that says what no model could make up for."""
+    if is_no_request(said, sensed):
+        raise _no_intent(said)
     found = Evidence(said)
     found.metrics = _sourced([mention.name for mention in said.of_kind("metric")], sensed, "metric")
-    _check_is_request(sensed, found)
     _find_entities(sensed, found)
     named = [mention for mention in said.of_kind("action") if not said.is_excluded(mention)]
     found.actions = {mention.name: WORDS for mention in named}
@@ -51,24 +52,17 @@ def gather(said: Utterance, sensed: Perception) -> Evidence:
     if not found.actions and not said.of_kind("action"):
         found.actions = dict.fromkeys(likely(sensed.chances, "action", SURE), ALIGNER)
     _check_parameters(found)
-    found.doubts += _loose_ends(found)
+    found.doubts += doubts(said, sensed, {goal.metric for options in found.thresholds for goal in options})
     return found
 
 
-def _loose_ends(found: Evidence) -> Iterator[str]:
-    """Whatever was said that a strategy would otherwise drop without a word."""
-    said = found.said
-    words = said.free_keys(range(len(said.keys)))
-    for word in sorted(english.CONDITIONS.intersection(words)):
-        yield f'a strategy has no "{word}"; say what should hold throughout'
-    if not english.CLOCK.isdisjoint(words) and "further" not in words:
-        yield 'a period counts from deployment, not by the clock; say "for 2 hours" or "in 5 minutes"'
-    bounded = {goal.metric for options in found.thresholds for goal in options}
-    for mention in said.of_kind("metric"):
-        if mention.name not in bounded and english.REPORTS.isdisjoint(
-            said.keys[mention.end : mention.end + 4]
-        ):
-            yield f"{mention.name} has no threshold of its own"
+def _no_intent(said: Utterance) -> IncompleteIntentError:
+    entity, metric = (next(iter(names)) for names in (said.catalogue.entities, said.catalogue.metrics))
+    return IncompleteIntentError(
+        "this asks for no goal to be met; say which metric should stay within which threshold on which "
+        f'entity, as in "{thresholds.sample(said, metric)} on {entity}"',
+        "intent",
+    )
 
 
 def _sourced(named: list[str], sensed: Perception, slot: Slot) -> dict[str, str]:
@@ -76,35 +70,13 @@ def _sourced(named: list[str], sensed: Perception, slot: Slot) -> dict[str, str]
     return dict.fromkeys(named, WORDS) or dict.fromkeys(likely(sensed.pictured, slot, SURE), PICTURE)
 
 
-def _check_is_request(sensed: Perception, found: Evidence) -> None:
-    said = found.said
-    only_readings = said.quantities and all(roles.is_reading(said, q) for q in said.quantities)
-    asks = not said.quantities and said.key_at(0) in english.QUESTIONS
-    doubted = said.words and sensed.chances.get("request", {}).get("yes", 1) < 1 - SURE
-    if only_readings or asks or doubted or not (said.mentions or found.metrics or _bounded(said)):
-        entity, metric = (next(iter(names)) for names in (said.catalogue.entities, said.catalogue.metrics))
-        raise IncompleteIntentError(
-            "this asks for no goal to be met; say which metric should stay within which threshold on which "
-            f'entity, as in "{_sample(said, metric)} on {entity}"',
-            "intent",
-        )
-
-
-def _bounded(said: Utterance) -> bool:
-    return any(bounds.is_compared(said, quantity) for quantity in said.quantities)
-
-
-def _sample(said: Utterance, name: str) -> str:
-    metric = said.catalogue.metrics[name]
-    return f"keep {name} {'under' if metric.better == 'lower' else 'above'} 15 {metric.unit}".rstrip()
-
-
 def _find_entities(sensed: Perception, found: Evidence) -> None:
     said, known = found.said, found.said.catalogue.entities
     groups = targets.entity_groups(said)
     found.entities = _sourced([name for group in groups for name in group], sensed, "entity")
-    # In speech, a strange word is more often a slip of the ear than a name.
-    if not sensed.transcript and (other := targets.lookalike(said) if groups else targets.stranger(said)):
+    # In speech, a strange word beside a known name is more often a slip of the ear than another name.
+    other = targets.lookalike(said) if groups else targets.stranger(said)
+    if other and not (groups and sensed.transcript):
         raise not_in_catalogue("entity", other, known)
     if not found.entities or (not groups and said.of_kind("entity")):
         unseen = ", and the picture shows none for certain" if sensed.pictured else ""
@@ -133,7 +105,7 @@ def _place(quantity: Quantity, sensed: Perception, found: Evidence) -> None:
         action, name = parameters[0]
         found.params[action, name] = quantity.measured_as(said.catalogue.actions[action].params[name]) or 0
         found.actions.setdefault(action, WORDS)
-    elif not role and (goals := _goals(quantity, sensed, found)):
+    elif not role and (goals := thresholds.goals(said, quantity, found.metrics, sensed)):
         found.thresholds.append(goals)
     else:
         found.unplaced.append(quantity)
@@ -142,72 +114,13 @@ def _place(quantity: Quantity, sensed: Perception, found: Evidence) -> None:
         )
 
 
-def _goals(quantity: Quantity, sensed: Perception, found: Evidence) -> list[Goal]:
-    said, goals = found.said, []
-    if bounds.is_change(said, quantity):
-        return []
-    for name in _subjects(quantity, sensed, found):
-        metric = said.catalogue.metrics[name]
-        operator = bounds.operator(said, quantity, metric) or _predicted_operator(sensed)
-        if operator and (value := quantity.measured_as(metric)) is not None:
-            goals.append(Goal.parse({"metric": name, "operator": operator, "value": value}))
-    return goals
-
-
-def _subjects(quantity: Quantity, sensed: Perception, found: Evidence) -> list[str]:
-    """The metrics in the number's own clause; else any, unless the clause is about something else."""
-    said, words = found.said, bounds.clause(found.said, quantity)
-    own = [m.name for m in said.of_kind("metric") if m.start in words]
-    own = own or [
-        m.name for m in said.of_kind("metric") if 0 <= m.start - quantity.end <= 1
-    ]  # "9 ms of delay"
-    if own:
-        return list(dict.fromkeys(own))
-    # "Nudge this under 9 ms" points at a metric, and "jitter on this" at an entity.
-    pointers = {at for at in words if said.keys[at] in english.POINTERS}
-    telling = [
-        at
-        for at in words
-        if said.is_strange(at) or (at in pointers and said.key_at(at - 1) not in english.PLACES)
-    ]
-    if telling and said.is_strange(telling[-1]) and bounds.is_compared(said, quantity):
-        raise not_in_catalogue("metric", said.words[telling[-1]], said.catalogue.metrics)
-    return list(found.metrics)
-
-
-def _predicted_operator(sensed: Perception) -> str | None:
-    """Only speech loses a short word such as "under"."""
-    sides = likely(sensed.chances, "bound", SURE) if sensed.transcript else []
-    return {"below": "<", "above": ">"}[sides[0]] if len(sides) == 1 else None
-
-
 def _check_has_threshold(found: Evidence) -> None:
-    said, metrics = found.said, found.said.catalogue.metrics
+    said, known = found.said, found.said.catalogue.metrics
     if not found.metrics:
-        raise IncompleteIntentError(f"no metric is named; the catalogue has {listed(metrics)}", "metric")
-    if found.thresholds or any(
-        usable(q, name, said) is not None for q in found.unplaced for name in found.metrics
-    ):
-        return
-    name, cause = next(iter(found.metrics)), ""
-    if found.unplaced:
-        changes = bounds.is_change(said, found.unplaced[0])
-        problem = (
-            "is a change, not a level" if changes else f"cannot be put in {metrics[name].unit or 'its unit'}"
-        )
-        cause = f' ("{found.unplaced[0]}" {problem})'
-    raise IncompleteIntentError(
-        f"no threshold is given for {name} on {listed(found.entities)}{cause}; say, for example, "
-        f'"{_sample(said, name)}"',
-        "threshold",
-    )
-
-
-def usable(quantity: Quantity, metric: str, said: Utterance) -> float | None:
-    """The threshold that a number would be for this metric, if it can be one."""
-    if bounds.is_change(said, quantity) or roles.time_role(said, quantity):
-        return None
-    return quantity.measured_as(said.catalogue.metrics[metric])
+        raise IncompleteIntentError(f"no metric is named; the catalogue has {listed(known)}", "metric")
+    loose = (thresholds.value(said, quantity, name) for quantity in found.unplaced for name in found.metrics)
+    if not found.thresholds and all(value is None for value in loose):
+        raise thresholds.missing(said, next(iter(found.metrics)), found.entities, found.unplaced)
 
 
 def _check_parameters(found: Evidence) -> None:

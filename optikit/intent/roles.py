@@ -36,7 +36,7 @@ def _demands(words: list[str], position: int) -> bool:
 def time_role(said: Utterance, quantity: Quantity) -> Literal["duration", "start"] | None:
     if quantity.unit is None or not quantity.seconds or quantity.unit.size < 1:
         return None
-    cue = said.key_at(said.before(quantity.start, {"the", "about", "another", "at", "least"}))
+    cue = said.key_at(said.before(quantity.start, english.HEDGES))
     if cue in english.DURATIONS:
         return "duration"
     if cue in english.DELAYS:

@@ -33,7 +33,7 @@ def test_a_far_miss_needs_the_aligner_and_the_aligner_needs_a_miss(read):
     far, sure = "keep latency on the kamra under five milliseconds", {"entity": {"camera": 0.9}}
     assert read(transcript=far, chances=sure).strategy.entities == ("camera",)
     for sensed in ({"transcript": far}, {"transcript": far.replace("kamra", "lift"), "chances": sure}):
-        with pytest.raises(IncompleteIntentError, match=r'(?s)no entity is named.*heard "keep latency'):
+        with pytest.raises(IncompleteIntentError, match=r'(?s)unknown entity.*heard "keep latency'):
             read(**sensed)
 
 
@@ -65,6 +65,8 @@ def test_a_picture_fills_gaps_and_never_overrules_words(read):
     ]:
         with pytest.raises(IncompleteIntentError, match=message):
             read(text, pictured=GAUGE)
+    with pytest.raises(IncompleteIntentError, match='"boiler"'):
+        read(transcript="keep latency on the boiler under five milliseconds", pictured=GAUGE)
     with pytest.raises(IncompleteIntentError, match="the picture shows none for certain"):
         read("keep latency under 15 ms", pictured={"entity": {"camera": 0.6}})
 
