@@ -57,7 +57,8 @@ def compare(results: Mapping[str, Mapping[int, Rank]], *, paired: bool = False) 
         common = sorted(set.intersection(*map(set, results.values())))
         results = {label: {seed: ranks[seed] for seed in common} for label, ranks in results.items()}
     if len(results) < 2:
-        return Verdict("nothing to compare", "Fewer than two optimizers have finished runs to compare.")
+        finished = f"only {listed(list(results))} has" if results else "no optimizer has"
+        return Verdict("nothing to compare", f"Nothing to compare: {finished} finished runs.")
     seeds = min(map(len, results.values()))
     needed = statistics.seeds_needed(math.comb(len(results), 2), paired=paired)
     numbers = _as_numbers(results)

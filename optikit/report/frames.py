@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from optikit.space import Float, Int
 from optikit.study.records import RunRecord
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
@@ -27,13 +25,6 @@ def trials_frame(runs: Sequence[RunRecord]) -> pd.DataFrame:
     return frame.reindex(columns=[*taken, *metrics.values()])
 
 
-def parameter_column(run: RunRecord, name: str) -> Any:
-    dimension, numbers = run.space[name], run.coordinates[:, run.space.columns[name]]
-    if isinstance(dimension, Float | Int):
-        return numbers[:, 0].astype(float if isinstance(dimension, Float) else np.int64)
-    return pd.Series([dimension.from_numbers(row) for row in numbers.tolist()])
-
-
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
     safe = frame.rename(columns=_inert)
     for name in safe.select_dtypes(exclude=["number", "bool"]):
@@ -47,7 +38,7 @@ def _run_frame(run: RunRecord, params: dict[str, str], metrics: dict[str, str]) 
     outcome = (run.values, run.violations, errors, run.trainings, run.seconds, run.trained)
     return pd.DataFrame(
         dict(zip(_COLUMNS, (*origin, *outcome), strict=True))
-        | {params[name]: parameter_column(run, name) for name in run.space}
+        | {params[name]: pd.Series(run.column(name)).infer_objects() for name in run.space}
         | {metrics[name]: column for name, column in run.metrics.items()}
     )
 

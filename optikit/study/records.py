@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from optikit.objectives.limits import Limit, parse_limits
 from optikit.objectives.loss_time import Weights
-from optikit.space import Params, Space
+from optikit.space import Float, Int, Params, Space
 from optikit.study.store import Store, StoredRun
 
 Floats = NDArray[np.float64]
@@ -65,6 +65,13 @@ class RunRecord:
 
     def params(self, row: int, space: Space | None = None) -> Params:
         return (self.space if space is None else space).unpack(self.coordinates[row].tobytes())
+
+    def column(self, name: str) -> NDArray[Any]:
+        """One parameter's value in every trial."""
+        dimension, numbers = self.space[name], self.coordinates[:, self.space.columns[name]]
+        if isinstance(dimension, Float | Int):
+            return numbers[:, 0].astype(float if isinstance(dimension, Float) else np.int64)
+        return np.fromiter(map(dimension.from_numbers, numbers.tolist()), dtype=object, count=len(self))
 
     def metrics_at(self, row: int) -> dict[str, float]:
         return {name: float(column[row]) for name, column in self.metrics.items()}

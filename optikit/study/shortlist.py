@@ -57,9 +57,9 @@ def shortlist(runs: Iterable[RunRecord], count: int) -> list[Pick]:
     A configuration that leads runs under several training seeds stands with its middle result, not its best.
     """
     sightings: dict[str, dict[Any, Pick]] = defaultdict(dict)
-    for run in runs:
-        for pick in _leaders(run, count):
-            sightings[repr(pick.params)].setdefault(run.stored.definition.get("training_seed"), pick)
+    leaders = [pick for run in runs for pick in _leaders(run, count)]
+    for pick in sorted(leaders, key=lambda pick: pick.rank):
+        sightings[repr(pick.params)].setdefault(pick.run.stored.definition.get("training_seed"), pick)
     typical = [_middle(list(picks.values())) for picks in sightings.values()]
     distinct: dict[str, Pick] = {}
     for pick in sorted(filter(None, typical), key=lambda pick: pick.rank):

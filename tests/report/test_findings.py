@@ -1,6 +1,7 @@
 import json
 import math
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -154,3 +155,12 @@ def test_a_study_in_which_everything_fails_still_reports_why(tmp_path):
         run(tmp_path, "broken", RACE, budget=2)
     assert "no licence" in (tmp_path / "out/report.html").read_text()
     assert not (tmp_path / "out/best.json").exists()
+
+
+def test_a_passing_fault_in_one_run_does_not_hide_anothers_success(tmp_path):
+    run(tmp_path, "bowl", GRID, seeds=2, budget=1, initial=[{"x": 1, "y": 0}])
+    with Store(tmp_path / "out/study.db", write=True) as store:
+        first = store.runs()[0]
+        store.close_gaps(first, [replace(next(store.trials(first)), value=None, error="timed out")])
+    best = scenario(ok.read_study(tmp_path / "out"))["best"]
+    assert (best["seed"], best["score"]) == (1, 0)

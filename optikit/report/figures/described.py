@@ -93,7 +93,7 @@ def _grouped_bars(charts: Charts, colours: Mapping[str, str]) -> Figure:
     traces = []
     for label, seeds in charts.items():
         values = np.array([[chart["values"].get(name) for name in names] for chart in seeds], dtype=float)
-        medians = np.ma.median(np.ma.masked_invalid(values), axis=0).filled(np.nan)
+        medians = [np.nan if np.isnan(column).all() else np.nanmedian(column) for column in values.T]
         bar = {"type": "bar", "name": text(label, 40), "marker": {"color": colours[label]}}
         traces.append({**bar, "y": numbers(medians)})
     caption = _caption(charts, "The median over training seeds. ")

@@ -12,7 +12,8 @@ from optikit.report.wording import number, setting
 from optikit.space import Choice, Fixed, Float, Int
 from optikit.study.records import Floats, Integers, RunRecord
 
-_MOST_CELLS, _MOST_PARAMETERS, _MOST_CANDIDATES = 20, 3, 50
+_MOST_CELLS, _MOST_NAMES = 20, 100  # along one side, for numbers and for other choices
+_MOST_PARAMETERS, _MOST_CANDIDATES = 3, 50
 
 
 class _Side(NamedTuple):
@@ -52,25 +53,12 @@ def _mappable(run: RunRecord, name: str) -> bool:
 
 def _side(runs: Sequence[RunRecord], name: str) -> _Side:
     """Runs may give the parameter different ranges, so its cells come from the values that they tried."""
-    tried = [
-        np.unique(run.coordinates[:, run.space.columns[name]].sum(axis=1), return_inverse=True)
-        for run in runs
-    ]
-    values = [
-        [run.space[name].from_numbers([code]) for code in codes.tolist()]
-        for run, (codes, _) in zip(runs, tried, strict=True)
-    ]
-    every = [value for each in values for value in each]
-    if all(type(value) in (int, float) for value in every):
-        cells, cell_of = _number_cells(
-            np.array(every, dtype=float), getattr(runs[0].space[name], "log", False)
-        )
-    else:
-        texts, cell_of = np.unique([setting(value) for value in every], return_inverse=True)
-        cells = texts.tolist()
-    starts = np.cumsum([0, *map(len, values)])
-    trials = [cell_of[start + inverse] for start, (_, inverse) in zip(starts, tried, strict=False)]
-    return _Side(name, cells if len(cells) <= 5 * _MOST_CELLS else [], np.concatenate(trials))
+    values = np.concatenate([run.column(name) for run in runs])
+    if values.dtype != object or all(type(value) in (int, float) for value in values):
+        return _Side(name, *_number_cells(values.astype(float), getattr(runs[0].space[name], "log", False)))
+    cells: dict[str, int] = {}
+    cell_of = np.array([cells.setdefault(setting(value), len(cells)) for value in values])
+    return _Side(name, list(cells) if len(cells) <= _MOST_NAMES else [], cell_of)
 
 
 def _number_cells(values: Floats, log: bool) -> tuple[list[str], Integers]:
