@@ -1,5 +1,6 @@
 """The commands, and how the program ends."""
 
+import io
 import logging
 import sys
 from typing import Annotated
@@ -52,6 +53,8 @@ class _Notes(logging.Handler):
 
 def main(arguments: list[str] | None = None) -> None:
     """Exit with 0, with 1 if nothing succeeded, or with 2 after a mistake in the input."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name must not crash a terminal that cannot show it
+        sys.stdout.reconfigure(errors="backslashreplace")
     logger, notes = logging.getLogger("optikit"), _Notes()
     logger.addHandler(notes)
     try:

@@ -39,6 +39,8 @@ class HierarchicalLoss(FederatedLoss[TrainingSettings]):
         unused = set(WHERE_IT_RUNS)
         if not final:  # curves answer any shorter training, but weights belong to one length
             unused.add("global_rounds")
+        if model.factory:  # a user's random operations depend on how clients are chunked
+            unused.remove("memory_limit_mb")
         if training.optimizer != "momentum":
             unused.add("momentum")
         return [
