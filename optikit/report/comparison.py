@@ -14,6 +14,7 @@ from optikit.report.wording import counted, listed
 from optikit.study.records import Floats
 
 Rank = tuple[float, float]  # a run's best trial: its violation, then its score with lower better
+Results = Mapping[str, Mapping[int, Rank]]  # by optimizer, then by seed
 Outcome = Literal["winner", "no clear winner", "too few seeds", "nothing to compare"]
 
 
@@ -51,11 +52,10 @@ def scores_of(ranks: Iterable[Rank]) -> Floats:
     return np.array([score if violation == 0 else math.inf for violation, score in ranks])
 
 
-def compare(results: Mapping[str, Mapping[int, Rank]], *, paired: bool = False) -> Verdict:
+def compare(results: Results, *, paired: bool = False) -> Verdict:
     """Judge optimizers by each seed's best trial. A winner is clearly ahead of every other."""
     if paired and results:
-        common = sorted(set.intersection(*map(set, results.values())))
-        results = {label: {seed: ranks[seed] for seed in common} for label, ranks in results.items()}
+        results = _only(set.intersection(*map(set, results.values())), results)
     if len(results) < 2:
         finished = f"only {listed(list(results))} has" if results else "no optimizer has"
         return Verdict("nothing to compare", f"Nothing to compare: {finished} finished runs.")
@@ -79,26 +79,37 @@ def compare(results: Mapping[str, Mapping[int, Rank]], *, paired: bool = False) 
     return Verdict("no clear winner", _draw(order, beaten, seeds), pairs=pairs)
 
 
-def compare_scenarios(medians: Sequence[Mapping[str, float]]) -> Overall | None:
-    """Friedman's test on the median scores of the scenarios in which every optimizer has one."""
-    labels = list(dict.fromkeys(label for scenario in medians for label in scenario))
-    rows = [[scenario[label] for label in labels] for scenario in medians if len(scenario) == len(labels)]
-    if len(rows) < 2 or len(labels) < 2:
+def compare_scenarios(scenarios: Sequence[Results]) -> Overall | None:
+    """Rank the optimizers in every scenario, under the seeds that all of them have finished."""
+    labels = list(dict.fromkeys(label for results in scenarios for label in results))
+    if len(scenarios) < 2 or len(labels) < 2:
         return None
-    ranks, p_value = statistics.friedman(np.array(rows))
+    seeds = set.intersection(*(set(results.get(label, ())) for results in scenarios for label in labels))
+    if len(seeds) < 2:
+        return None
+    numbers = [_as_numbers(_only(seeds, results)) for results in scenarios]
+    ranks, p_value = statistics.friedman(
+        np.array([np.transpose([each[x] for x in labels]) for each in numbers])
+    )
     mean_ranks = dict(sorted(zip(labels, ranks.tolist(), strict=True), key=lambda item: item[1]))
-    leaders = [label for label, rank in mean_ranks.items() if rank == ranks.min()]
-    if math.factorial(len(labels)) ** (len(rows) - 1) < 1 / ERROR_RATE:
-        finding = "there are too few to tell whether the optimizers differ"
+    leaders = [label for label, rank in mean_ranks.items() if math.isclose(rank, ranks.min())]
+    if math.factorial(len(labels)) ** (len(seeds) - 1) < 1 / ERROR_RATE:
+        finding = "there are too few seeds to tell whether the optimizers differ"
     elif p_value > ERROR_RATE:
         finding = f"no optimizer ranks clearly better (Friedman's test, p = {p_value:.2g})"
     else:
         finding = f"the optimizers differ (Friedman's test, p = {p_value:.2g})"
-    text = f"Across {len(rows)} scenarios {finding}. Best mean rank, {ranks.min():.3g}: {listed(leaders)}."
+    text = (
+        f"Across {len(scenarios)} scenarios {finding}. Best mean rank, {ranks.min():.3g}: {listed(leaders)}."
+    )
     return Overall(text, mean_ranks, p_value)
 
 
-def _as_numbers(results: Mapping[str, Mapping[int, Rank]]) -> dict[str, Floats]:
+def _only(seeds: set[int], results: Results) -> Results:
+    return {label: {seed: ranks[seed] for seed in sorted(seeds)} for label, ranks in results.items()}
+
+
+def _as_numbers(results: Results) -> dict[str, Floats]:
     """The scores or, if some run has none within the limits, each run's place among all."""
     distinct = sorted({rank for ranks in results.values() for rank in ranks.values()})
     feasible = all(violation == 0 for violation, _ in distinct)

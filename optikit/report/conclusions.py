@@ -60,11 +60,7 @@ class Conclusions:
 
     @cached_property
     def overall(self) -> Overall | None:
-        medians = [
-            {s.label: s.median * s.runs[0].sign for s in findings.standings if s.median is not None}
-            for findings in self.findings
-        ]
-        return compare_scenarios(medians)
+        return compare_scenarios([{s.label: s.ranks for s in each.standings} for each in self.findings])
 
     @cached_property
     def costs(self) -> dict[str, int]:

@@ -93,6 +93,8 @@ def _checked(answer: Json, *, overtook: bool) -> list[str]:
                 )
         if overtook:
             notes.append("Another configuration led the search, but did worse on the fresh seeds.")
+    else:
+        notes.append("It was not retrained on fresh seeds, so its score may be partly luck.")
     if answer["test"]:
         metrics = [f"{name} {number(value)}" for name, value in answer["test"].items()]
         notes.append(f"On the test data, which took no part in the choice: {listed(metrics)}.")

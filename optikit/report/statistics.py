@@ -77,17 +77,18 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def friedman(scores: Floats) -> tuple[Floats, float]:
-    """Each column's mean rank over the rows, and the p-value of Friedman's test that all rank alike.
+    """The mean ranks in `scores[scenario, seed, optimizer]`, and the p-value of Friedman's test on them.
 
-    It is found by permutation, since the usual chi-squared form needs more scenarios than studies have.
+    A seed that is lucky in one scenario tends to be lucky in all, so the chi-squared form would raise false
+    alarms. The p-value comes from shuffling each seed's optimizers in all scenarios at once.
     """
-    ranks = stats.rankdata(scores, axis=1)
+    ranks = stats.rankdata(scores, axis=2).mean(axis=0)
 
     def spread(*columns: Floats, axis: int) -> Any:
         return sum(column.sum(axis=axis) ** 2 for column in columns)
 
     test = stats.permutation_test(
-        tuple(ranks.T), spread, permutation_type="samples", alternative="greater",
+        tuple(ranks.T), spread, permutation_type="samples", alternative="greater", batch=200,
         rng=generator(0, "friedman"),
     )  # fmt: skip
     return ranks.mean(axis=0), float(test.pvalue)

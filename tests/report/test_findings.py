@@ -94,7 +94,7 @@ def test_runs_that_the_study_has_dropped_are_left_out_with_a_word(tmp_path):
 def test_each_scenario_gets_its_own_answer(tmp_path):
     text = f"""{GRID}
     scenarios = [{{ name = "even" }}, {{ name = "../../hasty", loss_weight = 0.01 }}]"""
-    run(tmp_path, "weighed", text, optimizers=["grid", "random"])
+    run(tmp_path, "weighed", text, optimizers=["grid", "random"], seeds=2)
     answers = {path.parent.name: json.loads(path.read_text()) for path in tmp_path.rglob("best.json")}
     assert {name: best["params"]["width"] for name, best in answers.items()} == {
         "out": 5,

@@ -35,7 +35,7 @@ def test_the_interval_holds_the_median_and_bears_runs_without_a_result():
 
 def test_friedman_agrees_with_the_large_sample_form():
     scores = np.random.default_rng(0).normal(size=(40, 4)) + np.array([0, 0, 0.2, 0.3])
-    assert statistics.friedman(scores)[1] == pytest.approx(
+    assert statistics.friedman(scores[None])[1] == pytest.approx(
         stats.friedmanchisquare(*scores.T).pvalue, abs=0.02
     )
 
@@ -82,8 +82,15 @@ def test_a_good_score_outside_the_limits_loses():
 
 
 def test_across_scenarios():
-    assert compare_scenarios([{"a": 1, "b": 2}]) is None
-    assert "too few" in compare_scenarios([{"a": 1, "b": 2}] * 3).text
-    overall = compare_scenarios([{"a": 3, "b": 1, "c": 2}] * 4)
+    ordered = results(a=[3] * 4, b=[1] * 4, c=[2] * 4)
+    assert compare_scenarios([ordered]) is None
+    assert "too few seeds" in compare_scenarios([results(a=[1, 1], b=[2, 2])] * 9).text
+    overall = compare_scenarios([ordered, dict(reversed(ordered.items()))])
     assert overall.mean_ranks == {"b": 1, "c": 2, "a": 3}
     assert overall.p_value == pytest.approx(1 / 6**3)
+
+
+def test_scenarios_that_share_their_luck_add_no_evidence():
+    rng = np.random.default_rng(0)
+    study = results(**{label: rng.normal(size=10) for label in "abcd"})
+    assert compare_scenarios([study] * 12).p_value == compare_scenarios([study] * 2).p_value > 0.05

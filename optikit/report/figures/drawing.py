@@ -43,8 +43,9 @@ def figure(
     wide: bool = False,
     **layout: Any,
 ) -> Figure:
+    named = sum("name" in trace and trace.get("showlegend", True) for trace in traces)
     common = {
-        "height": 360,
+        "height": 360 + 10 * min(max(named - 4, 0), 30),  # a long legend takes more rows
         "margin": {"l": 10, "r": 16, "t": 10, "b": 10},
         "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#1c2430"},
         "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "traceorder": "normal"},
@@ -130,7 +131,9 @@ def value_axis(title: str, values: ArrayLike) -> Trace:
     values = np.asarray(values, dtype=float)
     finite = values[np.isfinite(values)]
     if len(finite) and finite.min() > 0 and finite.max() > 30 * finite.min():
-        return axis(f"{title} (log scale)", type="log", exponentformat="power")
+        few_decades = finite.max() < 3000 * finite.min()
+        ticks = {"dtick": "D2", "tickformat": ",~g"} if few_decades else {"exponentformat": "power"}
+        return axis(f"{title} (log scale)", type="log", **ticks)
     return axis(title)
 
 

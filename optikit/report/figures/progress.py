@@ -52,7 +52,8 @@ def final_scores(findings: Findings, colours: Mapping[str, str]) -> Figure | Non
     caption = (
         "A dot for each seed that met the limits." if findings.scenario.limits else "A dot for each seed."
     )
-    caption += " The black cross is the median with its 95% interval."
+    caption += " The upright line is the median"
+    caption += ", the level one its 95% interval." if any(s.interval for s in standings) else "."
     height = max(360, 28 * len(standings))
     return figure("Where the runs ended", caption, traces, x, y, showlegend=False, height=height)
 
