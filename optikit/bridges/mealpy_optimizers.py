@@ -62,7 +62,8 @@ class MealpyOptimizer(Optimizer):
 
     def propose(self) -> list[Params]:
         self._asked = self._advance() if self._solve else None
-        if self._asked is None and len(self._elite) == self.size:
+        founded = len(self._elite) == self.size and any(one.value is not None for _, one in self._elite)
+        if self._asked is None and founded:
             self._asked = self._advance()
         if self._asked is None:  # founders are wanted, or `solve` gets nowhere from those it has
             self._asked = self._random(self.rng, self.size - len(self._elite) or self.size)

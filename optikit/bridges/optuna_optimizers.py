@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import optuna
-from optuna.samplers import BaseSampler, CmaEsSampler, GPSampler, TPESampler
+from optuna.samplers import BaseSampler, CmaEsSampler, GPSampler, RandomSampler, TPESampler
 from optuna.trial import FrozenTrial
 from pydantic import Field, model_validator
 from threadpoolctl import threadpool_limits
@@ -160,6 +160,8 @@ class CmaEs(OptunaOptimizer):
         self._scores = Scores()
 
     def sampler(self, seed: int) -> BaseSampler:
+        if self._lost():
+            return RandomSampler(seed)
         arguments = {**self.settings.model_dump(), "popsize": self._popsize}
         return CmaEsSampler(seed=seed, warn_independent_sampling=False, **arguments, **self._warm_start())
 
@@ -169,10 +171,20 @@ class CmaEs(OptunaOptimizer):
     def reports(self, evaluations: Sequence[Evaluation]) -> list[tuple[float, dict[str, float]]]:
         return [(score, {}) for score in self._scores.of(evaluations)]
 
+    def observe(self, evaluations: Sequence[Evaluation]) -> None:
+        was_lost = self._lost()
+        super().observe(evaluations)
+        if self._lost() != was_lost:
+            self._study = None
+
+    def _lost(self) -> bool:
+        """Among nothing but failures CMA-ES drifts, so it waits for a random trial that has a value."""
+        return len(self.past) > 1 and all(evaluation.value is None for _, evaluation in self.past)
+
     def _warm_start(self) -> dict[str, Any]:
         """Trials added to a study do not move CMA-ES, so they go to its own warm start where that applies."""
-        trials = self.past_trials()
-        if not any(evaluation.value is not None for _, evaluation in self.past):
+        pairs = zip(self.past_trials(), self.past, strict=True)
+        if not (trials := [trial for trial, (_, evaluation) in pairs if evaluation.value is not None]):
             return {}
         settings = self.settings
         if settings.sigma0 or settings.use_separable_cma or self._searched > MOST_WARM_STARTED_PARAMETERS:

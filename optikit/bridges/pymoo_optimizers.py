@@ -52,8 +52,6 @@ class PymooOptimizer(Optimizer):
         return dict(self.settings.model_dump(include=set(names), exclude_none=True))
 
     def propose(self) -> list[Params]:
-        if self.space.count == 1:  # mating would try a hundred times for a child that differs
-            return self._box.decode(np.zeros((self.size, self._box.width)))
         with np.errstate(all="ignore"):
             asked = self._algorithm.ask() if self._algorithm else None
             self._asked = self._founders() if asked is None else asked  # None: it can breed nothing new
@@ -63,10 +61,13 @@ class PymooOptimizer(Optimizer):
         return self._box.decode(self._asked.get("X"))
 
     def observe(self, evaluations: Sequence[Evaluation]) -> None:
-        if self._algorithm:
-            with np.errstate(all="ignore"):
-                self._algorithm.tell(Population.merge(self._adopted, self._scored(self._asked, evaluations)))
-            self._adopted = Population.empty()
+        members = Population.merge(self._adopted, self._scored(self._asked, evaluations))
+        self._adopted = Population.empty()
+        if not self._algorithm.is_initialized and np.isinf(members.get("G")).all():
+            self._algorithm = None  # founders that all failed would only breed more of their kind
+            return
+        with np.errstate(all="ignore"):
+            self._algorithm.tell(members)
 
     def adopt(self, params: Sequence[Params], evaluations: Sequence[Evaluation]) -> None:
         self._adopted = self._scored(
@@ -114,6 +115,8 @@ class Genetic(PymooOptimizer):
 
     def _duplicate_elimination(self) -> Any:
         """Positions that decode alike are duplicates too, as they would be with pymoo's own integers."""
+        if self.space.count <= 2 * self.size:
+            return False  # mating would try a hundred times for children that do not exist
         continuous = all(isinstance(dimension, Float) for dimension in self.space.values())
         return continuous or DefaultDuplicateElimination(func=self._decoded)
 
