@@ -17,7 +17,7 @@ from benchmarks.progress import Progress, print_table
 from optikit.federated.wireless import pretrain_controller
 from optikit.federated.wireless.assessment import Means, assess
 
-CONTROLLER_SEEDS = 3
+CONTROLLER_SEEDS = 2
 UNSEEN_ROUNDS = 1000
 RESNET_SPACE = {
     "global_rounds": 3,
@@ -55,12 +55,14 @@ def controller(progress: Progress, data: Path) -> None:
     print_table(["policy", *Means._fields, "gap closed", "CPU seconds"], rows)
 
 
-def study(progress: Progress, data: Path, name: str) -> None:
+def study(progress: Progress, data: Path, name: str, rhos: list[int]) -> None:
     """Medians over the seeds. The loss table lets an interrupted study go on where it was."""
 
-    def measure() -> list[dict]:
+    def measure(ways: int) -> list[dict]:
+        scenarios = {"scenarios": [{"name": f"rho {ways}", "ways": ways}]}
         with tempfile.TemporaryDirectory() as folder:
-            return optikit.run_study(name, data=data, out=folder).to_dataframe().to_dict("records")
+            results = optikit.run_study(name, data=data, out=folder, overrides=scenarios)
+            return results.to_dataframe().to_dict("records")
 
     header = [
         "policy",
@@ -73,8 +75,9 @@ def study(progress: Progress, data: Path, name: str) -> None:
         "Mbit",
         "reward",
     ]
-    for scenario, trials in pd.DataFrame(progress.measure(name, measure)).groupby("scenario", sort=False):
-        print(f"{name}, {scenario}\n")
+    for ways in rhos:
+        trials = pd.DataFrame(progress.measure(f"{name}, rho {ways}", lambda w=ways: measure(w)))
+        print(f"{name}, rho {ways}\n")
         print_table(header, [_row(label, runs) for label, runs in trials.groupby("optimizer", sort=False)])
 
 
@@ -117,8 +120,8 @@ def _figures(values: list[float]) -> list[str]:
 
 PARTS = {
     "controller": controller,
-    "policies": lambda progress, data: study(progress, data, "wireless-policies"),
-    "allocation": lambda progress, data: study(progress, data, "wireless-allocation"),
+    "policies": lambda progress, data: study(progress, data, "wireless-policies", [2, 3, 5]),
+    "allocation": lambda progress, data: study(progress, data, "wireless-allocation", [2]),
     "resnet": resnet,
 }
 

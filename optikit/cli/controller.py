@@ -63,6 +63,8 @@ def controller(
         [(_TITLES[key], *each) for key, each in vars(found).items()],
         title=f"Means over {_ASSESSED_ROUNDS} rounds of unseen channels",
     )
-    if not math.isnan(found.gap_closed):
+    if found.controller.reward < found.constant.reward:
+        say("It earns less than the best constant action. More updates may help: --set updates=N")
+    elif not math.isnan(found.gap_closed):
         say(f"It closes {found.gap_closed:.0%} of the gap from the best constant action to the optimum.")
     say(f'Saved as {out}. The policy "pretrained" uses it, given --set controller.file={out}')
