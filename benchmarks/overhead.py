@@ -108,9 +108,7 @@ def main() -> None:
             memory, stored = (cost[f"{name} {space} {durable}"] for durable in (False, True))
             ratios = f"{memory / cost['pymoo']:.2f}", f"1/{cost['optuna'] / stored:.0f}"
             rows.append([name, space, f"{memory:.0f}", ratios[0], f"{stored:.0f}", ratios[1]])
-    print(
-        f"Microseconds an evaluation. pymoo's GA: {cost['pymoo']:.0f}; Optuna on SQLite: {cost['optuna']:,.0f}\n"
-    )
+    print(f"Microseconds each. pymoo's GA: {cost['pymoo']:.0f}; Optuna on SQLite: {cost['optuna']:,.0f}\n")
     print_table(["optimizer", "space", "in memory", "of pymoo's", "stored", "of Optuna's"], rows)
 
 

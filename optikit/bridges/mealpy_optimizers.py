@@ -165,8 +165,9 @@ def mealpy_optimizer(class_name: str) -> type[MealpyOptimizer]:
     """The optimizer that runs this mealpy class, with its constructor's arguments as settings."""
     classes = mealpy.get_all_optimizers(verbose=False)
     if class_name not in classes:
-        variants = [name for name in classes if name.casefold().endswith(class_name.casefold())]
-        raise unknown("mealpy optimizer", class_name, variants if class_name and variants else classes)
+        if variants := [name for name in classes if classes[name].__module__.endswith(f".{class_name}")]:
+            raise InputError(f'"{class_name}" is a module of mealpy; choose from {", ".join(variants)}')
+        raise unknown("mealpy optimizer", class_name, classes)
     kinds = {**_argument_kinds(classes[class_name]), **_HIDDEN_SETTINGS.get(class_name, {})}
     fields: dict[str, Any] = {name: (kind | None, None) for name, kind in kinds.items()}
     settings = create_model("Settings", __base__=MealpyOptimizer.Settings, **fields)

@@ -1,21 +1,32 @@
 """Finished runs as an Optuna database, which `optuna.load_study` and optuna-dashboard open."""
 
+import json
 import sqlite3
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 import optuna
-from optuna.trial import FrozenTrial, TrialState
+from optuna.distributions import distribution_to_json
+from optuna.study import StudyDirection
 
 from optikit.bridges.optuna_coding import Coding, quietly
 from optikit.bridges.optuna_objective import CONSTRAINT, attributes_of
 from optikit.errors import StorageError
 from optikit.space import Space
+
+_TRIAL = "INSERT INTO trials (number, study_id, state, datetime_start, datetime_complete) VALUES (?,?,?,?,?)"
+_PARAMETER = (
+    "INSERT INTO trial_params (trial_id, param_name, param_value, distribution_json) VALUES (?,?,?,?)"
+)
+_VALUE = "INSERT INTO trial_values (trial_id, objective, value, value_type) VALUES (?, 0, ?, 'FINITE')"
+_USER_ATTRIBUTE = "INSERT INTO trial_user_attributes (trial_id, key, value_json) VALUES (?,?,?)"
+_SYSTEM_ATTRIBUTE = "INSERT INTO trial_system_attributes (trial_id, key, value_json) VALUES (?,?,?)"
 
 
 @dataclass(frozen=True)
@@ -51,20 +62,28 @@ def _write(runs: Iterable[ExportedRun], draft: Path) -> None:
         connection.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY")  # only a draft
         storage = optuna.storages.RDBStorage("sqlite://", engine_kwargs={"creator": lambda: connection})
         for run in runs:
-            coding = Coding.of_space(run.space)
-            constrained = any(trial.violation for trial in run.trials)
-            study = optuna.create_study(storage=storage, study_name=run.name, direction=run.direction)
-            study.add_trials(_frozen(trial, coding, constrained) for trial in run.trials)
+            study_id = storage.create_new_study([StudyDirection[run.direction.upper()]], run.name)
+            with connection:
+                _insert_trials(connection, study_id, run)
         storage.remove_session()
         storage.engine.dispose()
 
 
-def _frozen(trial: ExportedTrial, coding: Coding, constrained: bool) -> FrozenTrial:
-    return optuna.trial.create_trial(
-        state=TrialState.FAIL if trial.value is None else TrialState.COMPLETE,
-        value=trial.value,
-        params=coding.to_optuna(trial.params),
-        distributions=coding.distributions,
-        user_attrs=attributes_of(coding.space, trial.params, trial.metrics, trial.error),
-        constraints={CONSTRAINT: min(trial.violation, sys.float_info.max)} if constrained else None,
-    )
+def _insert_trials(connection: sqlite3.Connection, study_id: int, run: ExportedRun) -> None:
+    """Straight into Optuna's tables: `add_trials` takes 25 ms a trial, which is minutes for a small study."""
+    coding, now = Coding.of_space(run.space), datetime.now().isoformat(" ", "microseconds")
+    described = {key: distribution_to_json(one) for key, one in coding.distributions.items()}
+    constrained = any(trial.violation for trial in run.trials)
+    for number, trial in enumerate(run.trials):
+        state = "FAIL" if trial.value is None else "COMPLETE"
+        row = connection.execute(_TRIAL, (number, study_id, state, now, now)).lastrowid
+        for key, value in coding.to_optuna(trial.params).items():
+            stored = coding.distributions[key].to_internal_repr(value)
+            connection.execute(_PARAMETER, (row, key, stored, described[key]))
+        for key, value in attributes_of(run.space, trial.params, trial.metrics, trial.error).items():
+            connection.execute(_USER_ATTRIBUTE, (row, key, json.dumps(value)))
+        if trial.value is not None:
+            connection.execute(_VALUE, (row, trial.value))
+        if constrained:
+            violation = json.dumps(min(trial.violation, sys.float_info.max))
+            connection.execute(_SYSTEM_ATTRIBUTE, (row, f"constraints:{CONSTRAINT}", violation))

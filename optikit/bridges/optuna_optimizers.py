@@ -158,6 +158,7 @@ class CmaEs(OptunaOptimizer):
         usual = 4 + math.floor(3 * math.log(max(self._searched, 1)))
         self._popsize: int = settings.popsize or problem.population(usual)
         self._scores = Scores()
+        self._has_footing = False
 
     def sampler(self, seed: int) -> BaseSampler:
         if self._lost():
@@ -172,10 +173,13 @@ class CmaEs(OptunaOptimizer):
         return [(score, {}) for score in self._scores.of(evaluations)]
 
     def observe(self, evaluations: Sequence[Evaluation]) -> None:
+        """Until a generation has had a success, start again from whatever trials have a value."""
         was_lost = self._lost()
         super().observe(evaluations)
-        if self._lost() != was_lost:
-            self._study = None
+        if len(evaluations) > 1 and not self._has_footing:
+            self._has_footing = not was_lost and any(one.value is not None for one in evaluations)
+            if not self._has_footing and not (was_lost and self._lost()):
+                self._study = None
 
     def _lost(self) -> bool:
         """Among nothing but failures CMA-ES drifts, so it waits for a random trial that has a value."""

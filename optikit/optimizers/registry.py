@@ -7,6 +7,7 @@ from typing import Any
 
 from optikit.errors import InputError, located, unknown
 from optikit.objectives.base import Objective
+from optikit.objectives.evaluation import describe_error
 from optikit.objectives.limits import parse_limits
 from optikit.optimizers.auto import choose_optimizer
 from optikit.optimizers.base import Optimizer
@@ -99,7 +100,10 @@ def optimizer_class(name: str) -> type[Optimizer]:
     elif family in _FAMILIES:
         algorithm = resolve_name(_FAMILIES[family])(member)
     elif name in (entry_points := metadata.entry_points(group=ENTRY_POINT_GROUP)).names:
-        algorithm = entry_points[name].load()
+        try:
+            algorithm = entry_points[name].load()
+        except Exception as error:
+            raise InputError(f'the optimizer "{name}" cannot be loaded: {describe_error(error)}') from error
     else:
         raise unknown("optimizer", name, optimizer_names())
     if not (isinstance(algorithm, type) and issubclass(algorithm, Optimizer)):
