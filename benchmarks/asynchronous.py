@@ -61,7 +61,7 @@ def median_and_range(runs, name):
     low, median, high = (
         f"{x:g}" if x < math.inf else "never" for x in (values[0], np.median(values), values[-1])
     )
-    return f"{median} ({low} to {high})"
+    return "never" if low == "never" else f"{median} ({low} to {high})"
 
 
 def print_tuned(results):
@@ -121,9 +121,9 @@ def main():
             f"{scenario}: tuned with {BUDGET} trainings each; the target is a validation R² of {TARGET_R2}\n"
         )
         print_tuned(results)
-    results = measure(SCENARIOS[0], as_published)
-    print(f"{SCENARIOS[0]}: not tuned\n")
-    print_defaults(results)
+        results = measure(scenario, as_published)
+        print(f"{scenario}: not tuned\n")
+        print_defaults(results)
 
 
 if __name__ == "__main__":
