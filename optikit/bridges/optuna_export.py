@@ -16,7 +16,7 @@ from optuna.distributions import distribution_to_json
 from optuna.study import StudyDirection
 
 from optikit.bridges.optuna_coding import Coding, quietly
-from optikit.bridges.optuna_objective import CONSTRAINT, attributes_of
+from optikit.bridges.optuna_objective import attributes_of
 from optikit.errors import StorageError
 from optikit.space import Space
 
@@ -84,6 +84,6 @@ def _insert_trials(connection: sqlite3.Connection, study_id: int, run: ExportedR
             connection.execute(_USER_ATTRIBUTE, (row, key, json.dumps(value)))
         if trial.value is not None:
             connection.execute(_VALUE, (row, trial.value))
-        if constrained:
-            violation = json.dumps(min(trial.violation, sys.float_info.max))
-            connection.execute(_SYSTEM_ATTRIBUTE, (row, f"constraints:{CONSTRAINT}", violation))
+        if constrained:  # as a list, the one form that optuna-dashboard reads as well as Optuna
+            violation = json.dumps([min(trial.violation, sys.float_info.max)])
+            connection.execute(_SYSTEM_ATTRIBUTE, (row, "constraints", violation))

@@ -107,7 +107,7 @@ class OptunaSampler(optuna.samplers.BaseSampler):
         self._waiting: deque[Candidate] = deque()
         self._running: dict[int, Candidate] = {}  # by trial number
         self._seen: set[int] = set()
-        self._best = Evaluation(None).rank
+        self._best: tuple[float, float] = Evaluation(None).rank
 
     def _next_batch(self, study: optuna.Study, coding: Coding) -> list[Candidate]:
         """An optimizer learns of others' trials only as it starts, so it starts again when one leads."""

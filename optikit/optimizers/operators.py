@@ -33,7 +33,7 @@ def polynomial_mutation(genes: Units, index: float, rng: Generator) -> Units:
     """A step of either sign, mostly small."""
     draw = rng.random(genes.shape)
     step = 1 - (2 * np.minimum(draw, 1 - draw)) ** (1 / (index + 1))
-    return np.clip(genes + np.where(draw < 0.5, -step, step), 0, 1)
+    return np.clip(genes + np.where(draw < 0.5, -step, step), 0, 1)  # type: ignore[no-any-return]
 
 
 def snap(dimension: Int, genes: Units, before: Units, mutated: NDArray[np.bool_]) -> Units:
@@ -70,7 +70,7 @@ def breed_orders(
         if mutated[i] or (rate > 0 and tuple(child) in parents):
             ORDER_MUTATIONS[mutations[i]](child, sources[i], targets[i])
         children.append(child)
-    return (np.array(children) + 0.5) / dimension.size
+    return (np.array(children) + 0.5) / dimension.size  # type: ignore[no-any-return]
 
 
 def order_crossover(mother: Sequence[int], father: Sequence[int], start: int, stop: int) -> list[int]:

@@ -48,7 +48,7 @@ class ParticleSwarm(PopulationOptimizer):
         self.particles = moved.clip(0, 1)
         if settings.mutate_leader and self.space.width:
             self.particles[leader] = self.mutant(self.positions[leader])
-        return self.particles
+        return self.particles  # type: ignore[no-any-return]
 
     def mutant(self, position: Units) -> Units:
         """One coordinate changed. Nothing pulls the leader away, so a swarm that has gathered would stall."""
