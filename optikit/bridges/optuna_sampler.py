@@ -29,6 +29,8 @@ class OptunaSampler(optuna.samplers.BaseSampler):
     parameter is drawn at random, and so is a trial that starts while a whole batch is still running.
     """
 
+    _best: tuple[float, float]  # the best rank that the optimizer knows of
+
     def __init__(
         self,
         optimizer: str = "koa",
@@ -107,7 +109,7 @@ class OptunaSampler(optuna.samplers.BaseSampler):
         self._waiting: deque[Candidate] = deque()
         self._running: dict[int, Candidate] = {}  # by trial number
         self._seen: set[int] = set()
-        self._best: tuple[float, float] = Evaluation(None).rank
+        self._best = Evaluation(None).rank
 
     def _next_batch(self, study: optuna.Study, coding: Coding) -> list[Candidate]:
         """An optimizer learns of others' trials only as it starts, so it starts again when one leads."""
