@@ -4,27 +4,24 @@ python -m benchmarks.intent [--fresh]
 """
 
 from collections import Counter
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import torch
 
 from benchmarks.progress import Progress, print_table
-from optikit.errors import InputError
 from optikit.intent import IncompleteIntentError, LocalModel, load_aligner, load_catalogue, train_aligner
-from optikit.intent.answers import catalogue_schema
-from optikit.intent.checking import parse_answer
 from optikit.intent.defaults import AUDIO_ENCODER
 from optikit.intent.generation import Generator
 from optikit.intent.perception import perceive
 from optikit.intent.phrasebook import Phrasebook
-from optikit.intent.prompt import conversation
 from optikit.intent.slots import Perception, likely
 from optikit.intent.translation import interpret
 
 ALIGNER = Path(__file__).parent / ".progress" / "intent.aligner"
-TEXTS, CLIPS, PICTURES, UNCHECKED = 60, 40, 16, 12
+TEXTS, CLIPS, PICTURES = 60, 40, 16
 SLOTS = ("entity", "metric", "threshold", "action", "period")
 
 # No sentence frame, action phrase, stranger, accent or voice variant here is used in training.
@@ -103,22 +100,13 @@ def checked(example, sensed):
         return None
 
 
-def unchecked(example, sensed):
-    """The language model on its own: any strategy of the catalogue, and nothing held to the inputs."""
-    messages = conversation(example.text, sensed.chances, CATALOGUE)
-    try:
-        return parse_answer(MODEL.answer(messages, catalogue_schema(CATALOGUE)))
-    except InputError:
-        return None
-
-
-def compare(generated, translate):
+def compare(generated):
     example = generated.example
     sensed = perceive(example.text, example.audio, example.image, aligner(), AUDIO_ENCODER)
     predicted = {slot: set(likely(sensed.chances, slot)) for slot in sensed.chances}
     return {
-        "without": score(translate(example, Perception(sensed.transcript)), generated.strategy),
-        "with": score(translate(example, sensed), generated.strategy),
+        "without": score(checked(example, Perception(sensed.transcript)), generated.strategy),
+        "with": score(checked(example, sensed), generated.strategy),
         "aligner": {
             slot: int(names == set(example.slots.get(slot, ()))) for slot, names in predicted.items()
         },
@@ -142,7 +130,7 @@ def print_results(results):
     slots = ("request", "entity", "metric", "bound", "action")
     rows = [
         [name, len(measured), *(f"{total(measured, 'aligner')[slot] / len(measured):.0%}" for slot in slots)]
-        for name, measured in list(results.items())[:3]
+        for name, measured in results.items()
     ]
     print_table(["the aligner alone", "requests", *slots], rows)
 
@@ -153,19 +141,15 @@ def main():
     progress.measure("training", lambda: train_aligner().save(ALIGNER))
     with TemporaryDirectory() as folder:
         held_out = Generator(CATALOGUE, Path(folder), HELD_OUT, seed=1)
-        pointing = [generated for generated in held_out.pictures(PICTURES) if generated.example.text]
+        gauges = replace(held_out, seed=2).pictures(PICTURES)  # those of seed 1 led to the witness
         samples = {
-            "text": (held_out.texts(TEXTS), checked),
-            "speech": (held_out.clips(CLIPS), checked),
-            "picture and text": (pointing, checked),
-            "text, model unchecked": (held_out.texts(UNCHECKED), unchecked),
+            "text": held_out.texts(TEXTS),
+            "speech": held_out.clips(CLIPS),
+            "picture and text": (generated for generated in gauges if generated.example.text),
         }
         results = {
-            name: [
-                progress.measure(f"{name} {number}", lambda one=one, how=translate: compare(one, how))
-                for number, one in enumerate(sample)
-            ]
-            for name, (sample, translate) in samples.items()
+            name: [progress.measure(f"{name} {n}", partial(compare, one)) for n, one in enumerate(sample)]
+            for name, sample in samples.items()
         }
     print_results(results)
 

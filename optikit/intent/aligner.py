@@ -17,7 +17,8 @@ from optikit.errors import InputError, StorageError, located
 from optikit.intent.catalogue import Catalogue
 from optikit.intent.encoders import ENCODERS, Encoder, Modality
 from optikit.intent.network import AlignmentNetwork, Features
-from optikit.intent.slots import Chances, Slot, labels
+from optikit.intent.slots import SURE, Chances, Slot, labels
+from optikit.intent.witness import agrees
 
 FORMAT = 1
 _HEADER_KEY = "optikit.aligner"
@@ -49,8 +50,15 @@ class Header(Settings):
 class Aligner:
     """Predicts a strategy's slots from any of words, speech and a picture."""
 
-    def __init__(self, header: Header, network: AlignmentNetwork, names: Mapping[Modality, str]) -> None:
+    def __init__(
+        self,
+        header: Header,
+        network: AlignmentNetwork,
+        witness: torch.Tensor | None,
+        names: Mapping[Modality, str],
+    ) -> None:
         self.header, self._network = header, network.eval().requires_grad_(False)
+        self._witness = witness
         self._names = {modality: source.name for modality, source in header.encoders.items()} | dict(names)
         self._encoders: dict[Modality, Encoder[Any]] = {}
 
@@ -75,6 +83,14 @@ class Aligner:
         """Whether a picture is of the kind seen in training. Of any other, predictions mean nothing."""
         return distance(self._network, "image", picture) <= 1.25 * self.header.encoders["image"].reach
 
+    def look(self, picture: torch.Tensor) -> Chances:
+        """The slots of a picture on its own. Its entities count only if the witness agrees."""
+        chances = self.predict({"image": picture})
+        sure = torch.tensor([chance >= SURE for chance in chances["entity"].values()]).float()
+        features = self._network.projection("image").standardised(picture).flatten()
+        confirmed = self._witness is not None and agrees(self._witness, features, sure)
+        return chances if confirmed else {**chances, "entity": {}}
+
     def check_fits(self, catalogue: Catalogue) -> None:
         for slot, known in labels(catalogue).items():
             if differing := sorted(set(known) ^ set(self.header.labels.get(slot, ()))):
@@ -86,8 +102,9 @@ class Aligner:
     def save(self, path: str | Path) -> None:
         path = Path(path).expanduser()
         draft = path.with_name(f".{path.name}.{os.getpid()}")
+        weights = self._network.state_dict() | ({} if self._witness is None else {"witness": self._witness})
         try:
-            draft.write_bytes(save(self._network.state_dict(), {_HEADER_KEY: self.header.model_dump_json()}))
+            draft.write_bytes(save(weights, {_HEADER_KEY: self.header.model_dump_json()}))
             draft.replace(path)
         except OSError as error:
             draft.unlink(missing_ok=True)
@@ -108,6 +125,7 @@ def load_aligner(path: str | Path, *, encoders: Mapping[Modality, str] | None = 
             with safe_open(path, "pt") as file:
                 header = _header(json.loads((file.metadata() or {})[_HEADER_KEY]))
                 weights = {key: file.get_tensor(key).float().clone() for key in file.keys()}  # noqa: SIM118
+            witness = weights.pop("witness", None)
             with torch.device("meta"):
                 network = header.network()
             network.load_state_dict(weights, assign=True)
@@ -115,7 +133,7 @@ def load_aligner(path: str | Path, *, encoders: Mapping[Modality, str] | None = 
             raise InputError(error.strerror or str(error)) from None
         except (SafetensorError, KeyError, json.JSONDecodeError, RuntimeError):
             raise InputError("not an aligner, or a damaged one; `optikit align` trains one") from None
-    return Aligner(header, network, encoders or {})
+    return Aligner(header, network, witness, encoders or {})
 
 
 def _header(content: Any) -> Header:

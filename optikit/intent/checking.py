@@ -83,7 +83,7 @@ def _action(action: Action, found: Evidence, propose: bool) -> dict[str, Any]:
     if strays := action.params.keys() - parameters.keys():
         raise unknown(f"parameter of {name}", min(strays), parameters)
     for key, parameter in parameters.items():
-        value = action.params.get(key, found.setting(name, key))
+        value: Any = action.params.get(key, found.setting(name, key))
         loose = [] if (name, key) in found.params else [q.measured_as(parameter) for q in found.unplaced]
         is_number = type(value) in (int, float)
         if not (is_number and _among(value, [found.setting(name, key), *loose]) and parameter.allows(value)):

@@ -1,6 +1,7 @@
 """The user's labelled examples: a table with one request a row."""
 
 import re
+from difflib import get_close_matches
 from pathlib import Path
 
 from optikit.data.names import folded
@@ -22,8 +23,10 @@ def read_examples(path: Path, catalogue: Catalogue) -> list[Example]:
     table = read_table(path, TextSettings(), Reading(), as_text=[*_INPUTS, *known])
     columns = {folded(column.name): column.texts for column in table.columns}
     with located(path):
-        if strays := [name for name in columns if name not in (*_INPUTS, *known)]:
-            raise unknown("column", strays[0], [*_INPUTS, *known])
+        absent = [name for name in (*_INPUTS, *known) if name not in columns]
+        for name in columns:  # a column of remarks does no harm, a misspelt one does
+            if name not in (*_INPUTS, *known) and get_close_matches(name, absent, cutoff=0.7):
+                raise unknown("column", name, absent)
         if missing := [slot for slot in known if slot not in columns and slot != "request"]:
             raise InputError(f'has no column "{missing[0]}"; its cells may be empty where no input gives one')
         if len(table) > MAX_EXAMPLES:
@@ -41,7 +44,9 @@ def _example(cells: dict[str, str], folder: Path, known: dict[Slot, tuple[str, .
     text, (audio, image) = cells.get("text", ""), (_file(cells.get(name), folder) for name in _INPUTS[1:])
     if not (text or audio or image):
         raise InputError("has no text, audio or image")
-    slots = {slot: _labels(slot, cells[slot], names) for slot, names in known.items() if slot != "request"}
+    slots: dict[Slot, tuple[str, ...]] = {
+        slot: _labels(slot, cells[slot], names) for slot, names in known.items() if slot != "request"
+    }
     answer = cells.get("request", "").casefold() or ("yes" if text or audio else "no")
     if answer not in _ANSWERS:
         raise InputError(f'request: should be yes or no, not "{answer}"')

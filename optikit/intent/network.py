@@ -65,5 +65,5 @@ class AlignmentNetwork(nn.Module):
         joined = [torch.cat(parts) for parts in rows]
         steps = pad_sequence(joined, batch_first=True)
         padding = torch.arange(steps.shape[1]) >= torch.tensor(list(map(len, joined)))[:, None]
-        fused = self.fusion(steps, src_key_padding_mask=padding)
+        fused: Tensor = self.fusion(steps, src_key_padding_mask=padding)
         return (fused[:, self._slot_of_label] * self.labels.weight).sum(dim=2) + self.labels.bias

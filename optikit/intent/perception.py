@@ -36,7 +36,7 @@ def perceive(
     if picture is not None:
         seen = aligner.encoder("image").encode(picture).features
         if aligner.recognises(seen):
-            features["image"], pictured = seen, dict(aligner.predict({"image": seen}))
+            features["image"], pictured = seen, dict(aligner.look(seen))
         else:
             pictured = {"entity": {}}
             notes.append(f"{image} is unlike the pictures that the aligner was trained on, and was not used")

@@ -21,6 +21,7 @@ from optikit.intent.features import encode_cached
 from optikit.intent.generation import Generator
 from optikit.intent.network import AlignmentNetwork, Features
 from optikit.intent.slots import Example, labels
+from optikit.intent.witness import fit_witness
 
 Report = Callable[[str, int, int], None]  # what is being done, how many are done, of how many
 
@@ -69,11 +70,14 @@ def train_aligner(
         own_examples=len(own),
         generated_examples=len(made),
     )
+    targets = _targets(own + made, header)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         network = _calibrated(header.network(), batch)
-        _fit(network, batch, _targets(own + made, header), epochs, generator(seed, "alignment"), report)
-    return Aligner(_with_reach(header, network, batch), network, {})
+        _fit(network, batch, targets, epochs, generator(seed, "alignment"), report)
+    return Aligner(
+        _with_reach(header, network, batch), network, _witness(network, batch, own + made, header), {}
+    )
 
 
 def _encode(
@@ -121,6 +125,25 @@ def _with_reach(header: Header, network: AlignmentNetwork, batch: Sequence[Featu
         for modality, source in header.encoders.items()
     }
     return header.model_copy(update={"encoders": encoders})
+
+
+def _witness(
+    network: AlignmentNetwork, batch: Sequence[Features], examples: Sequence[Example], header: Header
+) -> torch.Tensor | None:
+    # A picture on its own comes last and wins, since words beside it may name another entity.
+    rows = sorted(range(len(batch)), key=lambda row: -len(batch[row]))
+    shown = {
+        examples[row].image: row for row in rows if examples[row].image and examples[row].slots["entity"]
+    }
+    if not shown:
+        return None
+    features = network.projection("image").standardised(
+        torch.stack([batch[row]["image"] for row in shown.values()])
+    )
+    entities = [
+        [name in examples[row].slots["entity"] for name in header.labels["entity"]] for row in shown.values()
+    ]
+    return fit_witness(features.flatten(1), torch.tensor(entities).float())
 
 
 def _targets(examples: Sequence[Example], header: Header) -> torch.Tensor:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 
 from text_to_num import alpha2digit
 
@@ -17,7 +18,7 @@ _BEFORE_DIGITS = [
     (rf"\b(?:an?|(?<=next )) ?(?={_TIME}s?\b)", "1 "),
     (r"\ba (?=hundred|thousand)", "one "),
 ]
-_AFTER_DIGITS = [
+_AFTER_DIGITS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"\bpoint (?=\d)", "0."),
     (r"\b(\d+) and a half\b", r"\1.5"),
     (rf"\b(\d+) ({_TIME}s?) and a half\b", r"\1.5 \2"),

@@ -89,6 +89,12 @@ def test_a_picture_of_another_kind_gives_nothing(aligner, tmp_path):
         )
 
 
+def test_a_picture_between_two_entities_names_neither(aligner, folder):
+    seen = [aligner.encoder("image").encode(Image.open(folder / f"{name}9.png")).features for name in LOOKS]
+    assert likely(aligner.look(seen[0]), "entity") == ["camera"]
+    assert aligner.look(0.55 * seen[0] + 0.45 * seen[1])["entity"] == {}
+
+
 def test_padding_changes_no_prediction(aligner):
     short, long = (
         {"text": aligner.encoder("text").encode(text).features} for text in ("camera", "keep " * 9)

@@ -37,10 +37,12 @@ def test_mistakes_in_a_catalogue(content, message, tmp_path):
 
 
 def test_examples_as_a_spreadsheet_saves_them(catalogue, tmp_path):
-    content = (
-        "Text;Request;Entity;Metric;Bound;Action\r\nhurry, both;;Robot Arm, camera;;;\r\nhello;No;;;;\r\n"
-    )
-    (tmp_path / "a.csv").write_text(content, encoding="utf-8-sig")
+    rows = [
+        "Text;Request;Entity;Metric;Bound;Action;By",
+        "hurry, both;;Robot Arm, camera;;;;me",
+        "hi;No;;;;;",
+    ]
+    (tmp_path / "a.csv").write_text("\r\n".join(rows), encoding="utf-8-sig")
     first, second = read_examples(tmp_path / "a.csv", catalogue)
     assert (first.text, first.slots["entity"]) == ("hurry, both", ("robot_arm", "camera"))
     assert (first.slots["request"], second.slots["request"]) == (("yes",), ())
