@@ -28,9 +28,10 @@ ENTRANTS = {
     500: [*PAIRED, "koa", "ddpg", "random"],
     2000: [*PAIRED, "koa"],
 }
-# The samplers that fit a model cost up to a thousand times more, so they get one function of each of
-# bbob's five groups.
-SAMPLED_FUNCTIONS = (2, 8, 12, 17, 21)
+EVERY_OTHER = ",".join(map(str, range(1, 25, 2)))  # the functions of the long runs
+# The samplers that fit a model cost up to a thousand times more, so they get only a separable function,
+# a valley and a rugged one.
+SAMPLED_FUNCTIONS = (2, 8, 17)
 SAMPLED_ENTRANTS = ("optuna:gp", "optuna:tpe", "ga", "pso", "koa", "ddpg", "random")
 
 
@@ -59,7 +60,7 @@ def mean_ranks(results: list[list[float]]) -> list[str]:
 def compare_at_equal_budgets(progress: Progress) -> None:
     ranks, duels = {}, []
     for budget, entrants in ENTRANTS.items():
-        options = "dimensions: 5,20" if budget <= 500 else "dimensions: 20"
+        options = "dimensions: 5,20" if budget <= 500 else f"dimensions: 20 function_indices: {EVERY_OTHER}"
         for suite in SUITES:
             results = {
                 name: progress.measure(

@@ -5,7 +5,7 @@
     python -m benchmarks.loss_tables cwru --data cwru/
 
 Each is 600 real trainings, and resumes through the loss table. With `--fresh-seeds`, the keys listed in
-benchmarks/.progress/winners-NAME.json, which benchmarks.nested writes, are trained again under three other seeds.
+benchmarks/.progress/winners-NAME.json, which benchmarks.nested writes, are trained under three other seeds.
 """
 
 import argparse

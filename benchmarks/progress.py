@@ -10,7 +10,7 @@ _FOLDER = Path(__file__).parent / ".progress"
 
 
 class Progress:
-    """Keeps each finished measurement, so that a benchmark resumes. `--fresh` on the command line restarts."""
+    """Keeps each finished measurement, so that a benchmark resumes. The flag `--fresh` restarts it."""
 
     def __init__(self, name: str) -> None:
         _FOLDER.mkdir(exist_ok=True)

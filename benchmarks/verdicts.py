@@ -11,7 +11,7 @@ import optikit as ok
 from benchmarks.progress import Progress, print_table
 from optikit.report.comparison import compare
 
-POOL, STUDIES, BUDGET = 400, 1000, 100
+POOL, STUDIES, BUDGET = 200, 1000, 100
 SPACES = {
     "continuous": ok.Space({f"x{i}": ok.Float(-5, 5) for i in range(4)}),
     "tied": ok.Space({f"x{i}": ok.Int(-5, 5) for i in range(4)}),  # many runs end on the same score

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from optikit import __version__
-from optikit.cli import cache, controller, data, evaluate, report, intent, run, schedule, strategy, workspace
+from optikit.cli import cache, controller, data, evaluate, intent, report, run, schedule, strategy, workspace
 from optikit.cli.terminal import say
 from optikit.errors import NoResultError, OptikitError
 

@@ -22,9 +22,7 @@ def cache(
     if as_json:
         print_json(summary)
         return
-    say(
-        f"{summary['path']}: {summary['trainings']:,} trainings, worth {shown(summary['training_seconds'])} s, "
-        f"in {summary['bytes'] / 1e6:.1f} MB"
-    )
+    worth, size = shown(summary["training_seconds"]), summary["bytes"] / 1e6
+    say(f"{summary['path']}: {summary['trainings']:,} trainings, worth {worth} s, in {size:.1f} MB")
     for path in summary["set_aside"]:
         say(f"{path}: damaged, and set aside")

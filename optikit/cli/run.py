@@ -66,7 +66,8 @@ def _announcement(study: Study, folder: Path) -> str:
     simulated = " on simulated data" if getattr(study.scenarios[0].objective, "simulated", False) else ""
     trainings = f" and {file.trainings:,} trainings" if file.trainings else ""
     runs = "1 run" if len(study.plans) == 1 else f"{len(study.plans):,} runs"
-    return f"Study {study.name}{simulated}: {runs} of up to {file.budget:,} evaluations{trainings}, into {folder}"
+    limits = f"up to {file.budget:,} evaluations{trainings}"
+    return f"Study {study.name}{simulated}: {runs} of {limits}, into {folder}"
 
 
 @contextmanager

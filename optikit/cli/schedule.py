@@ -76,7 +76,8 @@ def _bare_workload(
 def _print_for_people(workload: Workload, best: BestPriority, rules: dict[str, float]) -> None:
     deployment, unit = workload.deployment, workload.deployment.time_unit
     say(
-        f"{deployment.clients} clients, capacity {deployment.capacity}, global_rounds={workload.global_rounds} "
+        f"{deployment.clients} clients, capacity {deployment.capacity}, "
+        f"global_rounds={workload.global_rounds} "
         f"edge_rounds={workload.edge_rounds} local_steps={workload.local_steps}\n"
     )
     times = {"best found": best.time, **rules, "lower bound": best.lower_bound}
@@ -84,7 +85,8 @@ def _print_for_people(workload: Workload, best: BestPriority, rules: dict[str, f
     print_table(["priority", f"time ({unit})", "above the bound (%)"], rows)
     proof = "No priority is faster." if best.optimal else f"Best of {best.simulations:,} simulations."
     say(
-        f"\n{proof}\nUpload order: {', '.join(_upload_order(workload, best))}\npriority={shown(best.priority)}"
+        f"\n{proof}\nUpload order: {', '.join(_upload_order(workload, best))}\n"
+        f"priority={shown(best.priority)}"
     )
 
 

@@ -1,4 +1,4 @@
-"""Grid search: every configuration where the budget allows, else an even grid about as large as the budget."""
+"""Grid search: every configuration where the budget allows, else an even grid of about that size."""
 
 import itertools
 import math

@@ -92,17 +92,14 @@ def compare_scenarios(scenarios: Sequence[Results]) -> Overall | None:
         np.array([np.transpose([each[x] for x in labels]) for each in numbers])
     )
     mean_ranks = dict(sorted(zip(labels, ranks.tolist(), strict=True), key=lambda item: item[1]))
-    leaders = [label for label, rank in mean_ranks.items() if math.isclose(rank, ranks.min())]
     if math.factorial(len(labels)) ** (len(seeds) - 1) < 1 / ERROR_RATE:
         finding = "there are too few seeds to tell whether the optimizers differ"
     elif p_value > ERROR_RATE:
         finding = f"no optimizer ranks clearly better (Friedman's test, p = {p_value:.2g})"
     else:
-        finding = f"the optimizers differ (Friedman's test, p = {p_value:.2g})"
-    text = (
-        f"Across {len(scenarios)} scenarios {finding}. Best mean rank, {ranks.min():.3g}: {listed(leaders)}."
-    )
-    return Overall(text, mean_ranks, p_value)
+        finding = f"not all optimizers are alike (Friedman's test, p = {p_value:.2g})"
+    order = ", ".join(f"{label} {rank:.2f}" for label, rank in mean_ranks.items())
+    return Overall(f"Across {len(scenarios)} scenarios {finding}. Mean ranks: {order}.", mean_ranks, p_value)
 
 
 def _only(seeds: set[int], results: Results) -> Results:

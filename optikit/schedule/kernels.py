@@ -164,7 +164,7 @@ def anneal(
 ) -> Integers:
     """The best priority met on a walk from `start`, which takes a move that costs at most its allowance.
 
-    A move is (client, other, kind): the two swap ranks, or the client takes the other's and the rest close up.
+    A move is (client, other, kind): the two swap ranks, or the client takes the other's as the rest shift.
     """
     current, ticks = start, summed_ticks(*work, start)  # type: ignore[call-arg]
     best, shortest = current, ticks

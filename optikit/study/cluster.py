@@ -95,7 +95,7 @@ class ClusterPool(WorkerPool):
             addresses = self._client.nthreads()
         except (OSError, RuntimeError) as error:
             raise OptikitError(
-                f"lost the Dask scheduler ({error}); every finished evaluation is stored, so run again to resume"
+                f"lost the Dask scheduler ({error}); all that finished is stored, so run again to resume"
             ) from None
         self._known = {at: self._known.get(at) or ClusterWorker(self._client, at) for at in sorted(addresses)}
         now = time.monotonic()

@@ -53,7 +53,7 @@ class RunPlan:
         return optimizer
 
     def definition(self) -> dict[str, Any]:
-        """All that makes this run what it is. Its limits on evaluations and trainings may grow, so not those."""
+        """All that makes this run what it is. Its budgets may grow, so they are left out."""
         definition = {
             **self.objective.identity(),
             "space": self.objective.space.describe(),

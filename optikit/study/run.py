@@ -157,8 +157,9 @@ class Run:
                 f"{name} {then[name]} is now {now.get(name)}" for name in then if then[name] != now.get(name)
             ]
             raise ResumeError(
-                f"{plan.label or plan.optimizer} with seed {plan.seed} cannot be replayed: it no longer proposes "
-                f"the stored trial {number} ({', '.join(changes) or 'the algorithm or the machine has changed'}). "
+                f"{plan.label or plan.optimizer} with seed {plan.seed} cannot be replayed: "
+                f"it no longer proposes the stored trial {number} "
+                f"({', '.join(changes) or 'the algorithm or the machine has changed'}). "
                 f"Its {count} stored trials still report and export; to go on from them, pass --go-on "
                 "(from Python, go_on=True)"
             )

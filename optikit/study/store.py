@@ -187,7 +187,7 @@ class Store:
 
 
 def _fold_log(connection: sqlite3.Connection) -> None:
-    """Leave one plain file, which opens even in a read-only folder. A reader or a full disk may prevent it."""
+    """Leave one plain file, which opens even in a read-only folder. A reader or full disk may prevent it."""
     with suppress(sqlite3.Error):
         connection.execute("PRAGMA busy_timeout = 0")
         connection.execute("PRAGMA journal_mode = DELETE")

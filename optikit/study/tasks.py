@@ -44,7 +44,8 @@ def serialize(owner: Any) -> bytes:
         return cloudpickle.dumps(owner)  # type: ignore[no-any-return]
     except Exception as error:
         raise InputError(
-            f"the objective cannot be sent to workers ({describe_error(error)}); use one worker and no timeout"
+            f"the objective cannot be sent to workers ({describe_error(error)}); "
+            "use one worker and no timeout"
         ) from None
 
 

@@ -22,6 +22,8 @@ from optikit.study.records import Floats, Integers, RunRecord
 
 Cost = Callable[[RunRecord], Floats]  # what a run has spent after each trial
 
+_START = 0.03  # the share of a curve that may run off its figure
+
 
 def final_scores(findings: Findings, colours: Mapping[str, str]) -> Figure | None:
     standings = [standing for standing in findings.ranking if standing.ranks]
@@ -75,6 +77,7 @@ def best_so_far(findings: Findings, colours: Mapping[str, str]) -> list[Figure |
             return None
         title = f"{metric.capitalize()} of the best so far" if metric else f"Best score against {x_label}"
         y = value_axis(metric_title(metric or "best score so far", findings.scenario.time_unit), drawn)
+        y |= _past_the_start(traces) if "type" not in y else {}
         several = any(len(runs) > 1 for runs in groups.values())
         caption = "The median over seeds; the band holds the middle half of them." if several else ""
         return figure(title, caption, traces, progress_axis(x_label, traces), y)
@@ -88,6 +91,15 @@ def best_so_far(findings: Findings, colours: Mapping[str, str]) -> list[Figure |
         draw("loss", "evaluations", _evaluations),
         draw("time", "evaluations", _evaluations),
     ]
+
+
+def _past_the_start(traces: Sequence[Trace]) -> Trace:
+    """A range that the first few guesses cannot stretch, since they would flatten all that follows."""
+    end = max(x for trace in traces for x in trace["x"])
+    points = (point for trace in traces for point in zip(trace["x"], trace["y"], strict=True))
+    later = [y for x, y in points if x >= _START * end and y is not None]
+    margin = 0.06 * (max(later) - min(later)) if later else 0
+    return {"range": [min(later) - margin, max(later) + margin]} if 0 < margin < np.inf else {}
 
 
 def _evaluations(run: RunRecord) -> Floats:
