@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import optikit
-from optikit.data import FederatedData
-from optikit.federated.hierarchical import TrainedModel, train_hierarchical
+from optikit.data.samples import FederatedData
+from optikit.federated.hierarchical import train_hierarchical
+from optikit.federated.scoring import TrainedModel
 from optikit.federated.settings import ModelSettings, TrainingSettings
 
 

@@ -15,7 +15,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.progress import Progress, print_table
-from optikit.data import DataSettings, load_dataset
+from optikit.data.loading import load_dataset
+from optikit.data.settings import DataSettings
 
 SIGNAL = {"label": "wconfid", "group": "pctid", "window": 32, "steps": 8, "stride": 8, "compression": 4}
 CASES = {

@@ -22,7 +22,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.fan_work import Work, fan_work, parse_data_path
 from benchmarks.progress import Progress, print_table
-from optikit.federated.hierarchical import model_cost
+from optikit.federated.models.description import model_cost
 
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"}
 ROUNDS_BY_WIDTH = {16: 15, 32: 100, 64: 15}  # the slow sides take minutes, so only one training is whole

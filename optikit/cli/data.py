@@ -11,9 +11,9 @@ import typer
 from optikit._settings import read_toml
 from optikit.cli.options import Data, Json, parse_assignments
 from optikit.cli.terminal import print_json, print_table, say
-from optikit.data import DataSettings
 from optikit.data.loading import read_dataset
 from optikit.data.names import counted
+from optikit.data.settings import DataSettings
 from optikit.data.splits import SPLITS
 from optikit.errors import InputError, located, unknown
 

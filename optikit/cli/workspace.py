@@ -60,7 +60,7 @@ def _copy_shipped(folder: Path) -> None:
 
 def list_built_in(as_json: Json = False) -> None:
     """List the optimizers, and the objectives, search spaces and studies here and built in."""
-    files = {name: _described(name) for name in FOLDERS}
+    files: dict[str, dict[str, str]] = {name: _described(name) for name in FOLDERS}
     if as_json:
         print_json({"optimizers": optimizer_names(), **files})
         return

@@ -1,15 +1,13 @@
 """A data file fetched once, checked against its SHA-256, and kept in the cache."""
 
 import logging
-import os
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
-from platformdirs import user_cache_path
-
+from optikit._cache import cache_folder
 from optikit.errors import InputError
 
 _TIMEOUT_SECONDS = 20
@@ -20,9 +18,7 @@ def download(urls: Sequence[str], sha256: str) -> Path:
     import pooch
 
     sha256 = sha256.lower()
-    folder = (
-        Path(os.environ.get("OPTIKIT_CACHE_DIR") or user_cache_path("optikit")) / "downloads" / sha256[:16]
-    )
+    folder = cache_folder() / "downloads" / sha256[:16]
     if kept := _with_hash([path for path in folder.glob("*") if path.is_file()], sha256):
         return kept
     causes = []

@@ -1,6 +1,5 @@
 """A table of measured timings: one row for each client."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from optikit.data.reading import Reading
 from optikit.data.settings import TextSettings
 from optikit.data.tables.parsing import read_table
 from optikit.data.tables.table import Column, Table
+from optikit.data.units import SECONDS, split_unit
 from optikit.errors import InputError
 
 _HEADERS = {
@@ -19,16 +19,6 @@ _HEADERS = {
     "step_time": ("step time", "step", "compute time"),
     "upload_time": ("upload time", "upload"),
 }
-_SECONDS = {
-    "ns": 1e-9,
-    "us": 1e-6,
-    "\N{GREEK SMALL LETTER MU}s": 1e-6,
-    "ms": 1e-3,
-    "s": 1.0,
-    "min": 60,
-    "h": 3600,
-}
-_SPELT_OUT = {"sec": "s", "seconds": "s", "msec": "ms", "milliseconds": "ms", "minutes": "min", "hours": "h"}
 
 
 @dataclass(frozen=True)
@@ -73,7 +63,7 @@ def read_timings(path: Path, **text_settings: Any) -> Timings:
 
 def _find(table: Table, key: str) -> tuple[Column, str | None]:
     """The column that holds `key`, and the unit in its header."""
-    headers = [(column, *_split_unit(column.name)) for column in table.columns]
+    headers = [(column, *split_unit(column.name)) for column in table.columns]
     for spelling in map(folded, _HEADERS[key]):
         found = [(column, unit) for column, name, unit in headers if folded(name) == spelling]
         if len(found) > 1:
@@ -86,24 +76,15 @@ def _find(table: Table, key: str) -> tuple[Column, str | None]:
     )
 
 
-def _split_unit(header: str) -> tuple[str, str | None]:
-    for pattern in (r"(.+?) ?[(\[](.+)[)\]]", r"(.+?)[ _/]+(?:in[ _])?([^ _/]+)"):
-        if match := re.fullmatch(pattern, header):
-            unit = _SPELT_OUT.get(folded(match[2]), folded(match[2]))
-            if unit in _SECONDS or header.endswith((")", "]")):
-                return match[1], unit
-    return header, None
-
-
 def _conversion(path: Path, unit: str | None, wanted: str | None) -> float:
     if unit == wanted:
         return 1.0
-    if unit not in _SECONDS or wanted not in _SECONDS:
+    if unit not in SECONDS or wanted not in SECONDS:
         raise InputError(
             f"{path}: step time is in {wanted or 'no stated unit'} and upload time in "
-            f"{unit or 'no stated unit'}; give both headers one of {', '.join(_SECONDS)}, or neither"
+            f"{unit or 'no stated unit'}; give both headers one of {', '.join(SECONDS)}, or neither"
         )
-    return _SECONDS[unit] / _SECONDS[wanted]
+    return SECONDS[unit] / SECONDS[wanted]
 
 
 def _check_once_each(table: Table, clients: Column) -> None:

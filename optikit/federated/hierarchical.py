@@ -1,43 +1,18 @@
 """Hierarchical federated training: clients step, edges average their clients, the cloud averages edges."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from optikit.data.samples import FederatedData, Samples
+from optikit.data.samples import FederatedData
 from optikit.federated.checks import check_data, check_edges
-from optikit.federated.metrics import measure
-from optikit.federated.models.description import model_cost, model_identity
-from optikit.federated.models.layers import ModelCost
+from optikit.federated.scoring import Scorer, TrainedModel, diverged, padded, score
 from optikit.federated.settings import ModelSettings, TrainingSettings
-from optikit.federated.trainers.base import Floats, Routes, Trainer
+from optikit.federated.trainers.base import Floats, Routes
 from optikit.federated.trainers.batches import BatchStream
-from optikit.federated.trainers.choice import choose_trainer, open_trainer
+from optikit.federated.trainers.choice import open_trainer
 from optikit.schedule.participation import draw_participants
-
-__all__ = [
-    "NUMERICS_VERSION",
-    "ModelCost",
-    "TrainedModel",
-    "choose_trainer",
-    "model_cost",
-    "model_identity",
-    "train_hierarchical",
-]
-
-NUMERICS_VERSION = 1  # part of every loss key: raise it with any change that alters a trained weight
-TRAIN_LOSS_SAMPLES = 2048
-
-
-@dataclass(frozen=True, eq=False)
-class TrainedModel:
-    curves: dict[str, list[float]]  # the global model after each global round; NaN from a divergence on
-    weights: dict[str, NDArray[Any]]  # keyed as the plain torch module's state_dict
-    test: dict[str, float] = field(default_factory=dict)
 
 
 def train_hierarchical(
@@ -55,11 +30,10 @@ def train_hierarchical(
     samples = np.array([len(rows) for rows in data.client_rows])
     edges = np.array(edge_of, dtype=np.int64)
     stream = BatchStream(data.client_rows, training.batch_size, seed)
-    watched = _evenly_spread(data.train, TRAIN_LOSS_SAMPLES)
     curves: dict[str, list[float]] = {}
 
     with open_trainer(model, training, data, seed) as trainer:
-        weights = trainer.initial
+        weights, scores_of = trainer.initial, Scorer(trainer, data)
         for taking_part in draw_participants(
             len(edges), training.participation, training.global_rounds, seed
         ):
@@ -70,15 +44,14 @@ def train_hierarchical(
                 edge_models = trainer.train(edge_models, routes, batches)
             weights = _average(edge_models, edge_shares)
 
-            scores = {"train_loss": _score(trainer, weights, watched, "train")["train_loss"]}
-            scores |= _score(trainer, weights, data.validation, "validation")
-            if not all(map(math.isfinite, scores.values())):
-                curves = {name: _fill(curves.get(name, []), training.global_rounds) for name in scores}
+            scores = scores_of(weights)
+            if diverged(scores):
+                curves = {name: padded(curves.get(name, []), training.global_rounds) for name in scores}
                 break
             for name, value in scores.items():
                 curves.setdefault(name, []).append(value)
 
-        test = _score(trainer, weights, data.test, "test") if final else {}
+        test = score(trainer, weights, data.test, "test") if final else {}
         return TrainedModel(curves, trainer.state_dict(weights), test)
 
 
@@ -94,19 +67,3 @@ def _average(models: Floats, shares: Floats) -> Floats:
     with np.errstate(all="ignore"):  # divergence is reported in the curves
         average: Floats = (shares[:, None] * models).sum(axis=0)  # not `@`, whose rounding is up to BLAS
     return average
-
-
-def _score(trainer: Trainer, weights: Floats, samples: Samples, split: str) -> dict[str, float]:
-    scores = measure(trainer.predict(weights, samples.inputs), samples.targets)
-    diverged = not math.isfinite(scores["loss"])
-    return {f"{split}_{name}": math.nan if diverged else value for name, value in scores.items()}
-
-
-def _fill(curve: list[float], rounds: int) -> list[float]:
-    return curve + [math.nan] * (rounds - len(curve))
-
-
-def _evenly_spread(samples: Samples, limit: int) -> Samples:
-    if len(samples) <= limit:
-        return samples
-    return samples.take(np.arange(limit, dtype=np.int64) * len(samples) // limit)

@@ -1,12 +1,20 @@
 """What to train and how. Every limit here is far above real use, and only stops a slip of the keyboard."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from optikit._settings import Settings
 from optikit.errors import InputError
+
+MAX_STEPS = 10_000
+
+Rounds = Annotated[int, Field(ge=1, le=100_000)]
+Steps = Annotated[int, Field(ge=1, le=MAX_STEPS)]
+BatchSize = Annotated[int, Field(ge=1, le=1_000_000)]
+LearningRate = Annotated[float, Field(gt=0, le=1e6)]
+LocalOptimizer = Literal["sgd", "momentum", "adam"]
 
 
 class ModelSettings(Settings):
@@ -46,18 +54,23 @@ class ModelSettings(Settings):
         return self
 
 
-class TrainingSettings(Settings):
-    """The rounds of a training, each client's optimizer, and where the arithmetic runs."""
+class LocalTraining(Settings):
+    """What a trainer needs under any protocol: each client's optimizer, and where the arithmetic runs."""
 
-    global_rounds: int = Field(default=100, ge=1, le=100_000)
-    edge_rounds: int = Field(default=15, ge=1, le=10_000)
-    local_steps: int = Field(default=3, ge=1, le=10_000)
-    batch_size: int = Field(default=16, ge=1, le=1_000_000)
-    learning_rate: float = Field(default=0.1, gt=0, le=1e6)
-    optimizer: Literal["sgd", "momentum", "adam"] = "sgd"
+    local_steps: Steps = 3
+    batch_size: BatchSize = 16
+    learning_rate: LearningRate = 0.1
+    optimizer: LocalOptimizer = "sgd"
     momentum: float = Field(default=0.9, ge=0, lt=1)  # read by the optimizer "momentum" alone
-    participation: float = Field(default=1.0, gt=0, le=1)
     proximal_mu: float = Field(default=0.0, ge=0, le=1e6)
     trainer: Literal["auto", "compiled", "batched", "loop"] = "auto"
     device: Literal["auto", "cpu", "cuda"] = "auto"
     memory_limit_mb: int = Field(default=1024, ge=1, le=1_000_000)
+
+
+class TrainingSettings(LocalTraining):
+    """The rounds of a hierarchical training."""
+
+    global_rounds: Rounds = 100
+    edge_rounds: int = Field(default=15, ge=1, le=10_000)
+    participation: float = Field(default=1.0, gt=0, le=1)

@@ -6,10 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from platformdirs import user_cache_path
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
+from optikit._cache import cache_folder
 from optikit.errors import InputError
 from optikit.intent.encoders import AudioEncoder, Encoder, Encoding
 from optikit.intent.media import read_audio, read_image
@@ -23,7 +23,7 @@ def encode(encoder: Encoder[Any], source: str | Path) -> Encoding:
 
 
 def encode_cached(encoder: Encoder[Any], source: str | Path) -> Encoding:
-    folder = Path(os.environ.get("OPTIKIT_CACHE_DIR") or user_cache_path("optikit")).expanduser() / "features"
+    folder = cache_folder() / "features"
     digest = hashlib.sha256(repr((encoder.name, encoder.signature, _identity(source))).encode()).hexdigest()
     path = folder / f"{digest[:32]}.safetensors"
     with suppress(OSError, SafetensorError), safe_open(path, "pt") as kept:

@@ -6,8 +6,10 @@ from typing import Any, Literal, get_args
 
 from optikit.federated.asynchronous.settings import AsynchronousSettings
 from optikit.federated.asynchronous.training import Fleet, Stop, train_asynchronous
-from optikit.federated.hierarchical import TrainedModel, choose_trainer, model_cost
+from optikit.federated.models.description import model_cost
+from optikit.federated.scoring import TrainedModel
 from optikit.federated.settings import ModelSettings
+from optikit.federated.trainers.choice import choose_trainer
 from optikit.objectives.charts import Bars, Curve, Description
 from optikit.objectives.deployments import Clock
 from optikit.objectives.evaluation import Evaluation
@@ -61,7 +63,7 @@ class AsynchronousLoss(FederatedLoss[AsynchronousSettings]):
             asdict(rules),
             training.model_dump(include={*_LOCAL_WORK, *_ENDING}),
             training.momentum if training.optimizer == "momentum" else None,
-            choose_trainer(model, training.local(), self.data()),
+            choose_trainer(model, training, self.data()),
         ]
 
 

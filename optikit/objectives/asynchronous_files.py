@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 
 from pydantic import Field, field_validator
 
-from optikit.data import Dataset, PartitionSettings
+from optikit.data import Dataset
+from optikit.data.settings import PartitionSettings
 from optikit.errors import InputError, located
 from optikit.federated.asynchronous.settings import AsynchronousSettings
-from optikit.federated.hierarchical import ModelCost, model_cost
+from optikit.federated.models.description import model_cost
+from optikit.federated.models.layers import ModelCost
 from optikit.objectives.asynchronous import AsynchronousLoss, AsynchronousObjective, Cost
 from optikit.objectives.deployments import Clock, DeploymentSettings
 from optikit.objectives.federated_files import FederatedFile

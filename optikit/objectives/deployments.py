@@ -8,7 +8,7 @@ from pydantic import Field, field_validator
 from optikit.data.settings import TextSettings
 from optikit.data.timings import read_timings
 from optikit.errors import InputError, unknown
-from optikit.federated.hierarchical import ModelCost
+from optikit.federated.models.layers import ModelCost
 from optikit.federated.settings import TrainingSettings
 from optikit.objectives.files import OverridableFile
 from optikit.schedule import Deployment

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 from optikit.errors import InputError
-from optikit.federated.hierarchical import model_identity
+from optikit.federated.models.description import model_identity
 from optikit.objectives.charts import Description, learning_curves
 from optikit.objectives.federated_loss import FederatedLoss
 from optikit.objectives.loss import LossKey, Request, Training
@@ -79,14 +79,14 @@ class FederatedObjective(LossTimeObjective):
         middle = self.request(space.decode([0.5] * space.width)).params
         self.loss.key(Request(middle))
         for name, dimension in space.items():
-            for value in _extremes(dimension):
+            for value in extremes(dimension):
                 if name in self.loss_params:
                     self.loss.key(Request({**middle, name: value}))
                 else:
                     self.check_time_param(name, value)
 
 
-def _extremes(dimension: Dimension) -> list[Any]:
+def extremes(dimension: Dimension) -> list[Any]:
     match dimension:
         case Fixed(value):
             return [value]

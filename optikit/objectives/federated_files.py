@@ -6,7 +6,10 @@ from typing import Any, TypeVar
 
 from pydantic import Field
 
-from optikit.data import Dataset, DataSettings, PartitionSettings, load_dataset
+from optikit._user_code import make_importable
+from optikit.data import Dataset
+from optikit.data.loading import load_dataset
+from optikit.data.settings import DataSettings, PartitionSettings
 from optikit.errors import located
 from optikit.federated.settings import ModelSettings
 from optikit.objectives.federated import LossOn
@@ -14,7 +17,6 @@ from optikit.objectives.federated_loss import FederatedLoss
 from optikit.objectives.files import Loading, ObjectiveFile
 from optikit.objectives.loss import digest_of
 from optikit.objectives.loss_time import Weights
-from optikit.objectives.user_code import make_importable
 
 _Loss = TypeVar("_Loss", bound=FederatedLoss[Any])
 
@@ -61,5 +63,5 @@ def anchored(model: ModelSettings, folder: Path) -> ModelSettings:
     if place.endswith(".py"):
         return model.model_copy(update={"factory": f"{(folder / place).absolute()}:{function}"})
     if place:
-        make_importable(folder)
+        make_importable(folder, Path.cwd())
     return model

@@ -9,10 +9,15 @@ from typing import Any, ClassVar, Generic, TypeVar
 import numpy as np
 
 from optikit._settings import Settings
-from optikit.data import Dataset, FederatedData, PartitionSettings, partition
+from optikit.data import Dataset
+from optikit.data.partitions import partition
+from optikit.data.samples import FederatedData
+from optikit.data.settings import PartitionSettings
 from optikit.errors import unknown
-from optikit.federated.hierarchical import NUMERICS_VERSION, TrainedModel, model_identity
+from optikit.federated.models.description import model_identity
+from optikit.federated.scoring import TrainedModel
 from optikit.federated.settings import ModelSettings
+from optikit.federated.trainers.base import NUMERICS_VERSION
 from optikit.objectives.factory_snapshot import FactorySnapshot
 from optikit.objectives.loss import Loss, LossKey, Request, Training, digest_of
 

@@ -5,8 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from optikit.errors import located
-from optikit.federated.hierarchical import TrainedModel, choose_trainer, model_cost, train_hierarchical
+from optikit.federated.hierarchical import train_hierarchical
+from optikit.federated.models.description import model_cost
+from optikit.federated.scoring import TrainedModel
 from optikit.federated.settings import ModelSettings, TrainingSettings
+from optikit.federated.trainers.choice import choose_trainer
 from optikit.objectives.charts import Description
 from optikit.objectives.deployments import Clock
 from optikit.objectives.federated import FederatedObjective, LossOn

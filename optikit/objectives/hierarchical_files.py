@@ -4,7 +4,7 @@ from pydantic import Field
 
 from optikit.data import Dataset
 from optikit.errors import located
-from optikit.federated.hierarchical import model_cost
+from optikit.federated.models.description import model_cost
 from optikit.federated.settings import ModelSettings, TrainingSettings
 from optikit.objectives.deployments import Clock, DeploymentSettings
 from optikit.objectives.federated_files import FederatedFile, anchored

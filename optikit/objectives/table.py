@@ -3,7 +3,6 @@
 import hashlib
 import json
 import logging
-import os
 import sqlite3
 import time
 from collections.abc import Callable
@@ -11,9 +10,9 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
-import platformdirs
 from filelock import FileLock, Timeout
 
+from optikit._cache import cache_folder
 from optikit._database import BUSY_SECONDS, DamagedFileError, Format
 from optikit.objectives.loss import LossKey, Training
 from optikit.space import Params
@@ -78,8 +77,7 @@ class DiskTable:
     """One SQLite file in the cache folder. No connection stays open, so it may be forked or pickled."""
 
     def __init__(self, folder: Path | None = None) -> None:
-        default = os.environ.get("OPTIKIT_CACHE_DIR") or platformdirs.user_cache_dir("optikit")
-        self.folder = Path(folder or default).expanduser().absolute()
+        self.folder = folder or cache_folder()
         self.path = self.folder / "losses.db"
         self._recent: dict[str, Training] = {}
 
@@ -119,7 +117,14 @@ class DiskTable:
                 lock.acquire(blocking=False)
             except Timeout:
                 return None
-        return lock.release
+
+        def release() -> None:
+            # A rival may still lock the unlinked file, but looks in the table before it trains.
+            with suppress(OSError):
+                Path(lock.lock_file).unlink()
+            lock.release()
+
+        return release
 
     def params_of(self, family: str) -> list[Params]:
         rows = self._execute("SELECT params FROM trainings WHERE family = ? ORDER BY digest", (family,))

@@ -1,17 +1,15 @@
 """Objectives written in Python, named as "file.py:name" or "module:name"."""
 
-import hashlib
 import importlib
-import sys
 import traceback
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 import cloudpickle
 
-from optikit.errors import InputError, located, unknown
+from optikit._user_code import callable_in, make_importable, run_source, source_digest
+from optikit.errors import InputError, located
 from optikit.objectives.base import FunctionObjective, Objective
 from optikit.objectives.evaluation import describe_error
 from optikit.objectives.files import Loading, ObjectiveFile
@@ -35,9 +33,9 @@ class PythonFile(ObjectiveFile):
         place, name = split_reference(self.function)
         key = f"module {loading.path.parent / place}"
         if key not in loading.shared:
-            loading.shared[key] = _load_module(place, loading.path.parent)
+            loading.shared[key] = load_module(place, loading.path.parent)
         module = loading.shared[key]
-        target = _attribute(module, name, place)
+        target = callable_in(module, name, place=place, kind="objective")
         own_space = target.space if isinstance(target, Objective) else getattr(module, "space", None)
         space, where = loading.space(own_space if self.space is None else self.space)
         if isinstance(target, Objective):
@@ -46,7 +44,7 @@ class PythonFile(ObjectiveFile):
         else:
             objective = FunctionObjective(target, space, name=f"{Path(place).name}:{name}")
         # Without a version, only the source can tell a stored run that the objective has changed.
-        objective.version = str(self.version or objective.version or f"source {_source_digest(module)}")
+        objective.version = str(self.version or objective.version or f"source {module_digest(module)}")
         return self._weighted(objective)
 
     def _weighted(self, objective: Objective) -> Objective:
@@ -69,19 +67,13 @@ def split_reference(reference: str) -> tuple[str, str]:
     return place, name
 
 
-def make_importable(folder: Path) -> None:
-    for path in (str(folder.absolute()), str(Path.cwd())):
-        if path not in sys.path:
-            sys.path.append(path)
-
-
-def _load_module(place: str, folder: Path) -> ModuleType:
+def load_module(place: str, folder: Path) -> ModuleType:
     path = folder / Path(place).expanduser() if place.endswith(".py") else None
     if path and not path.is_file():
         raise InputError(f"{path}: no such file")
-    make_importable(path.parent if path else folder)
+    make_importable(path.parent if path else folder, Path.cwd())
     try:
-        module = _run_file(path) if path else importlib.import_module(place)
+        module = run_source(path, path.read_bytes(), "objective") if path else importlib.import_module(place)
     except (Exception, SystemExit) as error:
         lines = [
             frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
@@ -93,24 +85,6 @@ def _load_module(place: str, folder: Path) -> ModuleType:
     return module
 
 
-def _run_file(path: Path) -> ModuleType:
-    source = path.read_bytes()
-    module = ModuleType(f"_optikit_objective_{hashlib.sha256(source).hexdigest()[:16]}")
-    module.__file__ = str(path.absolute())
-    sys.modules[module.__name__] = module  # dataclasses look a class's module up there
-    exec(compile(source, str(path), "exec"), vars(module))
-    return module
-
-
-def _attribute(module: ModuleType, name: str, place: str) -> Any:
-    functions = {key: value for key, value in vars(module).items() if callable(value)}
-    if name not in functions:
-        own = [key for key, value in functions.items() if key[0] != "_" and not isinstance(value, type)]
-        raise InputError(f"{place}: {unknown('objective', name, own)}")
-    return functions[name]
-
-
-def _source_digest(module: ModuleType) -> str:
+def module_digest(module: ModuleType) -> str:
     path = Path(getattr(module, "__file__", None) or "")
-    source = path.read_bytes().replace(b"\r\n", b"\n") if path.is_file() else b""
-    return hashlib.sha256(source).hexdigest()[:12]
+    return source_digest(path.read_bytes() if path.is_file() else b"")[:12]

@@ -13,7 +13,7 @@ from optikit.federated.wireless.system import System
 from optikit.federated.wireless.training import WirelessRun, train_wireless
 from optikit.objectives.charts import Description
 from optikit.objectives.evaluation import Evaluation
-from optikit.objectives.federated import FederatedObjective, LossOn, _extremes
+from optikit.objectives.federated import FederatedObjective, LossOn, extremes
 from optikit.objectives.loss import LossKey, Request, Training
 from optikit.objectives.loss_time import Weights
 from optikit.objectives.wireless_charts import Target, describe_rounds, totals
@@ -96,7 +96,7 @@ class WirelessObjective(FederatedObjective):
     def _take_space(self, space: Space) -> None:
         self.space = space
         super()._take_space(space)
-        names = _extremes(space["policy"]) if "policy" in space else [self.loss.training.policy]
+        names = extremes(space["policy"]) if "policy" in space else [self.loss.training.policy]
         reads = {self.loss.shelf.reads(name) for name in names}
         self.time_is_free = reads == {Reads.CHANNELS}
         if Reads.BOTH not in reads:

@@ -7,7 +7,7 @@ from pydantic import Field
 from optikit._workspace_files import SHIPPED
 from optikit.data import Dataset
 from optikit.errors import InputError, located
-from optikit.federated.hierarchical import model_cost
+from optikit.federated.models.description import model_cost
 from optikit.federated.wireless.settings import RewardSettings, WirelessTraining
 from optikit.objectives.federated_files import FederatedFile
 from optikit.objectives.files import Loading

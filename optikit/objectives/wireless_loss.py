@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from optikit.federated.hierarchical import TrainedModel, _fill, choose_trainer
+from optikit.federated.scoring import TrainedModel, padded
 from optikit.federated.settings import ModelSettings
+from optikit.federated.trainers.choice import choose_trainer
 from optikit.federated.wireless import Action, Outcome, simulate
 from optikit.federated.wireless.rounds import clock_curves, play
 from optikit.federated.wireless.settings import RewardSettings, WirelessTraining
@@ -66,7 +67,7 @@ class WirelessLoss(FederatedLoss[WirelessTraining]):
             **training.model_dump(include={*_SHAPES_THE_WEIGHTS, "watched_samples"}),
             "version": WIRELESS_VERSION,
             "momentum": training.momentum if training.optimizer == "momentum" else None,
-            "trainer": choose_trainer(model, training.for_trainer(), self.data()),
+            "trainer": choose_trainer(model, training, self.data()),
             "rounds": training.global_rounds if final else None,  # weights belong to one length
         }
 
@@ -110,7 +111,7 @@ def _choices(steering: Steering, training: WirelessTraining, system: System) -> 
 
 
 def _clock(outcomes: Sequence[Outcome], rounds: int) -> dict[str, list[float]]:
-    return {name: _fill(curve, rounds) for name, curve in clock_curves(outcomes).items()}
+    return {name: padded(curve, rounds) for name, curve in clock_curves(outcomes).items()}
 
 
 class _RecordedLosses:

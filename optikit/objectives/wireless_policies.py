@@ -10,7 +10,9 @@ from typing import Any
 from filelock import FileLock
 from pydantic import Field
 
+from optikit._cache import cache_folder
 from optikit._settings import Settings
+from optikit._user_code import callable_in
 from optikit.errors import InputError, StorageError, located, unknown
 from optikit.federated.wireless import Controller, Policy, exact_optimum, pretraining
 from optikit.federated.wireless.controller import check_steerable
@@ -18,8 +20,7 @@ from optikit.federated.wireless.policies import LOCAL, PONE, AdaQuantFL, Constan
 from optikit.federated.wireless.settings import WirelessTraining
 from optikit.federated.wireless.system import System
 from optikit.objectives.loss import digest_of
-from optikit.objectives.table import DiskTable
-from optikit.objectives.user_code import _attribute, _load_module, _source_digest, names_code
+from optikit.objectives.user_code import load_module, module_digest, names_code
 
 BUILT_IN = ("fixed", "local", "pone", "adaquantfl", "optimum", "ddpg", "pretrained", "untrained")
 
@@ -122,7 +123,7 @@ def system_identity(system: System) -> dict[str, Any]:
 
 def _kept_controller(name: str, system: System, settings: ControllerSettings) -> Controller:
     """From beside the loss table. One that is absent or damaged is trained there, by one process."""
-    path = DiskTable().folder / "controllers" / f"{name}.npz"
+    path = cache_folder() / "controllers" / f"{name}.npz"
     try:
         with FileLock(f"{path}.lock"):
             try:
@@ -149,7 +150,7 @@ def _own_policy(name: str, reference: str, folder: Path) -> Steering:
         if not names_code(reference) or reference.endswith(".py"):
             raise InputError(f'should be "file.py:name" or "module:name", got "{reference}"')
         place, _, attribute = reference.rpartition(":")
-        module = _load_module(place, folder)
-        target = _attribute(module, attribute, place)
+        module = load_module(place, folder)
+        target = callable_in(module, attribute, place=place, kind="policy")
     start = target if isinstance(target, type) else lambda: target
-    return Steering(start, Reads.BOTH, [attribute, _source_digest(module)])
+    return Steering(start, Reads.BOTH, [attribute, module_digest(module)])

@@ -115,7 +115,7 @@ class Kepler(PopulationOptimizer):
         velocity = np.where(remoteness < 0.5, near, far)  # V
 
         attraction = (self.orbits.gravity[planets] + np.abs(self._normal(count))) * pulled
-        return here + self._sign(count) * velocity + attraction * (self.sun - here)  # type: ignore[no-any-return]
+        return here + self._sign(count) * velocity + attraction * (self.sun - here)
 
     def bring_within_bounds(self, positions: Units) -> Units:
         """A fair coin for each candidate: redraw its stray coordinates, or clip them."""

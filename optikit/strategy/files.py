@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from optikit._settings import MAX_TOML_BYTES, read_toml
+from optikit._toml_text import keys
 from optikit.data.limits import check_bytes
 from optikit.errors import InputError, StorageError, located, unknown
 from optikit.strategy.schema import Strategy
@@ -31,7 +32,7 @@ def save_strategy(strategy: Strategy, path: str | Path) -> None:
     if _is_json(path):
         write_text(path, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
     else:
-        write_text(path, "".join(f"{key} = {_toml(value)}\n" for key, value in content.items()))
+        write_text(path, keys(content))
 
 
 def read_document(path: Path) -> Any:
@@ -74,16 +75,3 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
             raise InputError(f'the key "{key:.60}" appears twice')
         table[key] = value
     return table
-
-
-def _toml(value: Any) -> str:
-    """Names hold no control characters, so their JSON is TOML too."""
-    if isinstance(value, dict):
-        pairs = (
-            f"{key if key.isascii() and key.isidentifier() else _toml(key)} = {_toml(item)}"
-            for key, item in value.items()
-        )
-        return f"{{ {', '.join(pairs)} }}" if value else "{}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_toml, value))}]"
-    return json.dumps(value, ensure_ascii=False)

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from optikit.data import Dataset, DataSettings, Samples
+from optikit.data import Dataset
 from optikit.data.names import in_order
+from optikit.data.samples import Samples
+from optikit.data.settings import DataSettings
 from optikit.data.splits import TEST, TRAIN, VALIDATION, assign_splits
 from optikit.errors import InputError, located, unknown
 from optikit.strategy.features import Encoding

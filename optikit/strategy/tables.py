@@ -9,7 +9,7 @@ from optikit.data.reading import Reading
 from optikit.data.settings import TextSettings
 from optikit.data.tables.parsing import read_table
 from optikit.data.tables.table import Column, Table
-from optikit.data.timings import _split_unit
+from optikit.data.units import split_unit
 from optikit.errors import InputError
 
 __all__ = ["Column", "Table", "find_column", "open_table", "unit_of"]
@@ -26,7 +26,7 @@ def find_column(table: Table, spellings: Iterable[str]) -> Column | None:
     """The column with the first of these names that occurs, with or without a unit: `latency (ms)`."""
     for spelling in map(folded, spellings):
         found = [column for column in table.columns if folded(column.name) == spelling] or [
-            column for column in table.columns if folded(_split_unit(column.name)[0]) == spelling
+            column for column in table.columns if folded(split_unit(column.name)[0]) == spelling
         ]
         if len(found) > 1:
             raise InputError(f"{table.paths[0]}: keep only one of {quoted(c.name for c in found)}")
@@ -36,4 +36,4 @@ def find_column(table: Table, spellings: Iterable[str]) -> Column | None:
 
 
 def unit_of(column: Column) -> str | None:
-    return _split_unit(column.name)[1]
+    return split_unit(column.name)[1]

@@ -12,7 +12,7 @@ from pandas.tseries.api import guess_datetime_format
 
 from optikit.data.names import quoted
 from optikit.data.settings import TextSettings
-from optikit.data.timings import _SECONDS
+from optikit.data.units import SECONDS
 from optikit.errors import InputError, unknown
 from optikit.strategy.schema import Strategy, name_key
 from optikit.strategy.tables import Column, Table, find_column, open_table, unit_of
@@ -116,9 +116,9 @@ def _seconds(table: Table, column: Column, notes: list[str]) -> NDArray[np.float
 
 
 def _seconds_in(table: Table, column: Column) -> float:
-    if (unit := unit_of(column) or "s") not in _SECONDS:
-        raise InputError(f'{table.paths[0]}: column "{column.name}": {unknown("unit", unit, _SECONDS)}')
-    return _SECONDS[unit]
+    if (unit := unit_of(column) or "s") not in SECONDS:
+        raise InputError(f'{table.paths[0]}: column "{column.name}": {unknown("unit", unit, SECONDS)}')
+    return SECONDS[unit]
 
 
 def _since_earliest(table: Table, column: Column) -> NDArray[np.float64]:

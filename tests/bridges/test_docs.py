@@ -23,7 +23,7 @@ def test_the_example_of_an_optimizer_of_ones_own_is_one():
     import optikit as ok
     from optikit.optimizers import Problem
 
-    climber = run_examples("optimizers.md")["Climber"]
+    climber = run_examples("extending.md")["Climber"]
     optimizer = climber(Problem(ok.Space({"x": ok.Float(0, 1)}), budget=80), climber.Settings())
     while batch := optimizer.ask():
         for candidate in batch:

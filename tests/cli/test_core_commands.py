@@ -4,25 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from optikit.cli import main
 from optikit.objectives.hierarchical import HierarchicalLoss
 from optikit.study.store import Store
 
 SHORT = ("--set", "global_rounds=2")
 SMALL = ("--workers", "1", "--set", "seeds=1", "--set", "trainings=2", "--set", "optimizers=koa", *SHORT)
-
-
-@pytest.fixture
-def optikit(tmp_path, monkeypatch, capsys):
-    """Runs a command in an empty folder, and gives its status, output and errors."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments):
-        with pytest.raises(SystemExit) as ended:
-            main(list(map(str, arguments)))
-        return ended.value.code, *capsys.readouterr()
-
-    return run
 
 
 @pytest.fixture
@@ -90,9 +76,9 @@ def test_a_folder_that_holds_other_work_is_refused(optikit, change, difference, 
             "studies",
             '"ga"',
             '"kao"',
-            'quickstart.toml: optimizers[1]: unknown optimizer "kao"; did you mean "koa"?',
+            'quickstart.toml: optimizers[2]: unknown optimizer "kao"; did you mean "koa"?',
         ),
-        ("studies", '"ga"', '{ name = "ga", elits = 2 }', 'optimizers[1]: ga: unknown key "elits"'),
+        ("studies", '"ga"', '{ name = "ga", elits = 2 }', 'optimizers[2]: ga: unknown key "elits"'),
         ("studies", '"ga"', '"koa"', '"koa" appears 2 times; give each a label'),
         ("studies", r"seeds = \d+", "seeds = five", "studies/quickstart.toml: not valid TOML"),
         ("studies", r"seeds = \d+", "limits = { acuracy = { min = 1 } }", 'did you mean "accuracy"?'),

@@ -9,8 +9,7 @@ import pytest
 from PIL import Image
 
 import optikit as ok
-from optikit.cli import main
-from optikit.cli.toml_text import comment, keys
+from optikit._toml_text import comment, keys
 from optikit.study.study import load_study
 from tests.data.helpers import readings, vibration, write
 
@@ -29,16 +28,13 @@ QUICK = [
 
 
 @pytest.fixture
-def optikit(tmp_path, monkeypatch, capsys):
-    """Runs a command in an empty folder, and gives all that it printed."""
-    monkeypatch.chdir(tmp_path)
+def optikit(optikit):
+    """Holds a command to its exit status, and gives its output, or after a failure its errors."""
 
     def run(*arguments, status=0):
-        with pytest.raises(SystemExit) as ended:
-            main(list(map(str, arguments)))
-        printed = capsys.readouterr()
-        assert ended.value.code == status, printed.err
-        return printed.out if status == 0 else printed.err
+        ended, output, errors = optikit(*arguments)
+        assert ended == status, errors
+        return output if status == 0 else errors
 
     return run
 

@@ -6,23 +6,9 @@ import optuna
 import pytest
 
 import optikit as ok
-from optikit.cli import main
 from tests.report.support import HOSTILE, write_study
 
 STUDY = 'optimizers = ["grid", "random"]\nseeds = 3\nbudget = 16'
-
-
-@pytest.fixture
-def optikit(tmp_path, monkeypatch, capsys):
-    """Runs a command in an empty folder, and gives its status, output and errors."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments):
-        with pytest.raises(SystemExit) as ended:
-            main(list(map(str, arguments)))
-        return ended.value.code, *capsys.readouterr()
-
-    return run
 
 
 @pytest.fixture

@@ -3,7 +3,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from optikit.data import DataSettings, load_dataset
+from optikit.data.loading import load_dataset
+from optikit.data.settings import DataSettings
 from optikit.errors import InputError
 
 

@@ -5,7 +5,9 @@ import sys
 import numpy as np
 import pytest
 
-from optikit.data import DataSettings, limits, load_dataset
+from optikit.data import limits
+from optikit.data.loading import load_dataset
+from optikit.data.settings import DataSettings
 from optikit.data.simulation import FAULTS, RATE, Machine, vibration
 from optikit.errors import InputError
 from tests.data.helpers import load, readings, refusal, write

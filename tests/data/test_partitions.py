@@ -3,7 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from optikit.data import Dataset, PartitionSettings, partition
+from optikit.data import Dataset
+from optikit.data.partitions import partition
+from optikit.data.settings import PartitionSettings
 from optikit.errors import InputError
 
 

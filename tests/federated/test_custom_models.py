@@ -1,8 +1,9 @@
 import pytest
 
 from optikit.errors import InputError
-from optikit.federated.hierarchical import choose_trainer, model_cost, model_identity
+from optikit.federated.models.description import model_cost, model_identity
 from optikit.federated.settings import ModelSettings, TrainingSettings
+from optikit.federated.trainers.choice import choose_trainer
 from tests.federated.support import FACTORIES, assert_same_model, custom, make_data, train
 
 

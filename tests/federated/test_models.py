@@ -6,10 +6,11 @@ import torch
 
 from optikit.errors import InputError
 from optikit.federated.export import standalone_source
-from optikit.federated.hierarchical import choose_trainer, model_cost, model_identity
 from optikit.federated.metrics import measure
 from optikit.federated.models.building import measured_cost
+from optikit.federated.models.description import model_cost, model_identity
 from optikit.federated.settings import ModelSettings, TrainingSettings
+from optikit.federated.trainers.choice import choose_trainer
 from tests.federated.support import custom, make_data, train
 
 KINDS = {"rnn": (4, 3), "gru": (4, 3), "lstm": (4, 3), "mlp": (6,), "cnn1d": (4, 3), "cnn2d": (2, 7, 5)}

@@ -5,8 +5,9 @@ import pytest
 import torch
 
 from optikit import InputError
-from optikit.federated.hierarchical import model_cost, train_hierarchical
-from optikit.federated.settings import ModelSettings
+from optikit.federated.hierarchical import train_hierarchical
+from optikit.federated.models.description import model_cost
+from optikit.federated.settings import ModelSettings, TrainingSettings
 from optikit.federated.wireless.policies import Constant
 from optikit.federated.wireless.resnet import resnet18
 from optikit.federated.wireless.settings import RewardSettings, WirelessTraining
@@ -30,7 +31,8 @@ def train(policy, *, model=MLP, data=None, **changes):
 def test_unquantized_rounds_equal_fedavg(trainer):
     run = train(Constant(steps=4, bits=32), trainer=trainer)
     flat = {"edge_rounds": 1, "local_steps": 4, "participation": 3 / 5, "trainer": trainer}
-    settings = WirelessTraining.parse(BASE).for_trainer().model_copy(update=flat)
+    shared = WirelessTraining.parse(BASE).model_dump(include=set(TrainingSettings.model_fields))
+    settings = TrainingSettings.parse(shared | flat)
     fedavg = train_hierarchical(make_data(), [0] * 5, MLP, settings, seed=0)
     assert_same_weights(run.weights, fedavg.weights)
     for name, curve in fedavg.curves.items():

@@ -5,9 +5,8 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import Field, field_validator
 
-from optikit._settings import Settings
 from optikit.errors import unknown
-from optikit.federated.settings import TrainingSettings
+from optikit.federated.settings import LocalTraining, Steps
 
 Weighting = Literal["samples", "uniform", "adaptive"]
 
@@ -50,7 +49,7 @@ class Rules:
     mixes_models: bool  # the server moves towards a client's model, rather than by its difference
 
 
-class AsynchronousSettings(Settings):
+class AsynchronousSettings(LocalTraining):
     """A key that is None takes the method's own value."""
 
     method: str = "ssafl"
@@ -74,15 +73,7 @@ class AsynchronousSettings(Settings):
     max_steps: int = Field(default=1_000_000, ge=1, le=1_000_000_000)  # of all clients together
     checkpoints: int = Field(default=100, ge=1, le=10_000)
 
-    local_steps: int = Field(default=10, ge=1, le=10_000)
-    batch_size: int = Field(default=16, ge=1, le=1_000_000)
-    learning_rate: float = Field(default=0.1, gt=0, le=1e6)
-    optimizer: Literal["sgd", "momentum", "adam"] = "sgd"
-    momentum: float = Field(default=0.9, ge=0, lt=1)
-    proximal_mu: float = Field(default=0.0, ge=0, le=1e6)
-    trainer: Literal["auto", "compiled", "batched", "loop"] = "auto"
-    device: Literal["auto", "cpu", "cuda"] = "auto"
-    memory_limit_mb: int = Field(default=1024, ge=1, le=1_000_000)
+    local_steps: Steps = 10
 
     @field_validator("method")
     @classmethod
@@ -94,10 +85,6 @@ class AsynchronousSettings(Settings):
     @property
     def selects(self) -> bool:
         return bool(self._chosen("selection"))
-
-    def local(self) -> TrainingSettings:
-        """What the trainers need to know."""
-        return TrainingSettings.parse(self.model_dump(include=set(TrainingSettings.model_fields)))
 
     def rules(self) -> Rules:
         gate = GateRules(self.gate_scale, self.gate_similarity, self.patience, self.flush_timeout)

@@ -11,7 +11,7 @@ from optikit.data.samples import FederatedData
 from optikit.federated.asynchronous.protocol import Client, Protocol
 from optikit.federated.asynchronous.settings import AsynchronousSettings
 from optikit.federated.checks import check_data
-from optikit.federated.hierarchical import TRAIN_LOSS_SAMPLES, TrainedModel, _evenly_spread, _score
+from optikit.federated.scoring import Scorer, TrainedModel, diverged, score
 from optikit.federated.settings import ModelSettings
 from optikit.federated.trainers.base import Floats, Trainer
 from optikit.federated.trainers.batches import BatchStream
@@ -62,10 +62,10 @@ def train_asynchronous(
     check_data(data)
     taking_part, clock = fleet.taking_part(settings), fleet.clock(settings)
     stream = BatchStream(data.client_rows, settings.batch_size, seed)
-    with open_trainer(model, settings.local(), data, seed) as trainer:
+    with open_trainer(model, settings, data, seed) as trainer:
         clients = [
-            Client(number, score.similarity, len(rows), trainer.initial, trainer.initial)
-            for number, (score, rows) in enumerate(zip(fleet.scores, data.client_rows, strict=True))
+            Client(number, node.similarity, len(rows), trainer.initial, trainer.initial)
+            for number, (node, rows) in enumerate(zip(fleet.scores, data.client_rows, strict=True))
         ]
         active = [clients[number] for number in taking_part]
         protocol = Protocol(trainer, stream, clock, active, settings.rules(), settings.local_steps)
@@ -74,7 +74,7 @@ def train_asynchronous(
         return Outcome(
             progress.curves,
             trainer.state_dict(protocol.model),
-            _score(trainer, protocol.model, data.test, "test") if final else {},
+            score(trainer, protocol.model, data.test, "test") if final else {},
             uploads=[client.uploads for client in clients],
             stopped_by=stopped_by,
             predictions=None if predict is None else trainer.predict(protocol.model, predict),
@@ -84,17 +84,14 @@ def train_asynchronous(
 class _Progress:
     def __init__(self, trainer: Trainer, data: FederatedData) -> None:
         self.curves: dict[str, list[float]] = {}
-        self._trainer, self._validation = trainer, data.validation
-        self._watched = _evenly_spread(data.train, TRAIN_LOSS_SAMPLES)
+        self._scorer = Scorer(trainer, data)
         self._scored: Floats | None = None
         self._scores: dict[str, float] = {}
 
     def record(self, model: Floats, elapsed: float, uploads: int) -> dict[str, float]:
         if model is not self._scored:
-            self._scored = model
-            self._scores = {"train_loss": _score(self._trainer, model, self._watched, "train")["train_loss"]}
-            self._scores |= _score(self._trainer, model, self._validation, "validation")
-            if not all(map(math.isfinite, self._scores.values())):
+            self._scored, self._scores = model, self._scorer(model)
+            if diverged(self._scores):
                 self._scores = dict.fromkeys(self._scores, math.nan)
         for name, value in {**self._scores, "elapsed": elapsed, "uploads": float(uploads)}.items():
             self.curves.setdefault(name, []).append(value)

@@ -10,7 +10,9 @@ import numpy as np
 from pydantic import Field
 
 from optikit._settings import Settings
-from optikit.data import FederatedData, PartitionSettings, partition
+from optikit.data.partitions import partition
+from optikit.data.samples import FederatedData
+from optikit.data.settings import PartitionSettings
 from optikit.errors import NoResultError
 from optikit.federated.asynchronous.settings import AsynchronousSettings
 from optikit.federated.asynchronous.training import Fleet, Outcome, train_asynchronous

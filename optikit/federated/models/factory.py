@@ -1,18 +1,16 @@
 """Finding the user's factory, and the arguments that it is called with."""
 
-import hashlib
 import importlib
 import inspect
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
+from optikit._user_code import callable_in, make_importable, run_source, source_digest
 from optikit.errors import InputError, unknown
 from optikit.federated.settings import ModelSettings
 
@@ -83,35 +81,19 @@ def first_line(error: BaseException) -> str:
 def _from_module(place: str, name: str) -> Factory:
     with blaming(f"importing {place}"):
         module = importlib.import_module(place)
-    function = _function_in(module, place, name)
+    function = callable_in(module, name, place=f"factory: {place}", kind="function")
     # A package may only pass on a function that one of its other files defines.
     files = dict.fromkeys(getattr(each, "__file__", None) for each in (module, inspect.getmodule(function)))
     sources = [Path(file).read_bytes() for file in files if file and Path(file).is_file()]
     if not sources:
         raise InputError(f"factory: {place} has no source file; put {name} in a .py file")
-    return Factory(place, name, function, _digest(b"".join(sources)))
+    return Factory(place, name, function, source_digest(b"".join(sources)))
 
 
 @cache
 def _from_file(path: str, source: bytes, name: str) -> Factory:
-    module = ModuleType(f"_optikit_factory_{_digest(source)[:16]}")
-    module.__file__ = path
-    sys.modules[module.__name__] = module  # dataclasses and inspect look a class's module up there
-    folder = str(Path(path).parent)
-    if folder not in sys.path:
-        sys.path.append(folder)  # so that the file can import its neighbours
+    make_importable(Path(path).parent)  # so that the file can import its neighbours
     with blaming(f"running {path}"):
-        exec(compile(source, path, "exec"), vars(module))
-    return Factory(path, name, _function_in(module, path, name), _digest(source))
-
-
-def _function_in(module: ModuleType, place: str, name: str) -> Callable[..., Any]:
-    function: Callable[..., Any] | None = getattr(module, name, None)
-    if not callable(function):
-        functions = [key for key, value in vars(module).items() if callable(value) and key[0] != "_"]
-        raise InputError(f"factory: {place}: {unknown('function', name, functions)}")
-    return function
-
-
-def _digest(source: bytes) -> str:
-    return hashlib.sha256(source.replace(b"\r\n", b"\n")).hexdigest()
+        module = run_source(Path(path), source, "factory")
+    function = callable_in(module, name, place=f"factory: {path}", kind="function")
+    return Factory(path, name, function, source_digest(source))

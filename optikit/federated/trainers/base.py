@@ -10,6 +10,7 @@ from optikit.federated.trainers.batches import Batches
 
 Floats = NDArray[np.float32]
 
+NUMERICS_VERSION = 1  # part of every loss key: raise it with any change that alters a trained weight
 ADAM_BETAS = (0.9, 0.999)
 ADAM_EPSILON = 1e-8
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from optikit.data.samples import FederatedData
-from optikit.federated.settings import ModelSettings, TrainingSettings
+from optikit.federated.settings import LocalTraining, ModelSettings
 from optikit.federated.trainers.base import Floats, Routes
 from optikit.federated.trainers.batches import Batches
 from optikit.federated.trainers.stacked_optimizer import StackedOptimizer
@@ -27,7 +27,7 @@ class BatchedTrainer(TorchTrainer):
     """The module's forward pass runs under `torch.vmap`, and ordinary autograd differentiates the result."""
 
     def __init__(
-        self, model: ModelSettings, training: TrainingSettings, data: FederatedData, seed: int, device: str
+        self, model: ModelSettings, training: LocalTraining, data: FederatedData, seed: int, device: str
     ) -> None:
         super().__init__(model, training, data, seed, device)
         self._sample_bytes = _ACTIVATION_COPIES * self._saved_bytes_per_sample()

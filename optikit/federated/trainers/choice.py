@@ -8,7 +8,7 @@ from functools import cache
 from optikit.data.samples import FederatedData
 from optikit.errors import InputError
 from optikit.federated.models.description import model_cost
-from optikit.federated.settings import ModelSettings, TrainingSettings
+from optikit.federated.settings import LocalTraining, ModelSettings
 from optikit.federated.trainers.base import Trainer
 
 MAX_PARAMETERS = 200_000_000
@@ -17,7 +17,7 @@ _COMPILED_KINDS = ("rnn", "gru", "mlp")
 _COMPILED_UP_TO = 300_000  # parameters; larger models leave the core's cache, and BLAS handles that better
 
 
-def choose_trainer(model: ModelSettings, training: TrainingSettings, data: FederatedData) -> str:
+def choose_trainer(model: ModelSettings, training: LocalTraining, data: FederatedData) -> str:
     """The name "compiled", or "batched" or "loop" with a device ("batched:cpu"). Refuses what cannot run."""
     name, obstacle = _resolve(model, training, data)
     if obstacle:
@@ -27,7 +27,7 @@ def choose_trainer(model: ModelSettings, training: TrainingSettings, data: Feder
 
 @contextmanager
 def open_trainer(
-    model: ModelSettings, training: TrainingSettings, data: FederatedData, seed: int
+    model: ModelSettings, training: LocalTraining, data: FederatedData, seed: int
 ) -> Iterator[Trainer]:
     """The chosen trainer. It is for use inside the block, where torch's global state is set aside."""
     kind, _, device = _resolve(model, training, data)[0].partition(":")
@@ -45,7 +45,7 @@ def open_trainer(
         yield (BatchedTrainer if kind == "batched" else LoopTrainer)(model, training, data, seed, device)
 
 
-def _resolve(model: ModelSettings, training: TrainingSettings, data: FederatedData) -> tuple[str, str | None]:
+def _resolve(model: ModelSettings, training: LocalTraining, data: FederatedData) -> tuple[str, str | None]:
     """The trainer's name, and why the model cannot be batched if that forced the loop on it."""
     parameters = model_cost(model, data.input_shape, data.outputs).parameters
     _check_size(parameters, training, data)
@@ -67,7 +67,7 @@ def _resolve(model: ModelSettings, training: TrainingSettings, data: FederatedDa
     return f"{'loop' if obstacle else 'batched'}:{device}", obstacle
 
 
-def _check_size(parameters: int, training: TrainingSettings, data: FederatedData) -> None:
+def _check_size(parameters: int, training: LocalTraining, data: FederatedData) -> None:
     if parameters > MAX_PARAMETERS:
         raise InputError(f"the model has {parameters:,} parameters; the limit is {MAX_PARAMETERS:,}")
     batch_size = min(training.batch_size, max(map(len, data.client_rows)))
@@ -78,7 +78,7 @@ def _check_size(parameters: int, training: TrainingSettings, data: FederatedData
         )
 
 
-def _beyond_compiled(model: ModelSettings, training: TrainingSettings) -> str | None:
+def _beyond_compiled(model: ModelSettings, training: LocalTraining) -> str | None:
     needs = {
         f'the model kind "{model.kind}"': model.kind not in _COMPILED_KINDS,
         "dropout": model.dropout > 0,

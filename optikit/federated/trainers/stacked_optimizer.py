@@ -8,12 +8,12 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from optikit.federated.settings import TrainingSettings
+from optikit.federated.settings import LocalTraining
 from optikit.federated.trainers.base import ADAM_BETAS, ADAM_EPSILON
 
 
 class StackedOptimizer:
-    def __init__(self, parameters: Sequence[Tensor], training: TrainingSettings) -> None:
+    def __init__(self, parameters: Sequence[Tensor], training: LocalTraining) -> None:
         self._parameters = [parameter.detach() for parameter in parameters]
         self._training, self._steps = training, 0
         self._anchors = [each.clone() for each in self._parameters if training.proximal_mu]

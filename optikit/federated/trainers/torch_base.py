@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from optikit.data.samples import FederatedData
 from optikit.federated.models.building import build_module
-from optikit.federated.settings import ModelSettings, TrainingSettings
+from optikit.federated.settings import LocalTraining, ModelSettings
 from optikit.federated.trainers.base import Floats
 from optikit.federated.trainers.dropout import KeyedDropout
 
@@ -20,7 +20,7 @@ class TorchTrainer:
     """The vector holds the trainable parameters, then the buffers, such as BatchNorm's statistics."""
 
     def __init__(
-        self, model: ModelSettings, training: TrainingSettings, data: FederatedData, seed: int, device: str
+        self, model: ModelSettings, training: LocalTraining, data: FederatedData, seed: int, device: str
     ) -> None:
         self.training, self.device = training, device
         self.module = build_module(model, data.input_shape, data.outputs, seed).to(device)

@@ -9,7 +9,7 @@ from optikit.data.samples import FederatedData, Samples
 from optikit.federated.models.description import once_per_model
 from optikit.federated.models.factory import first_line
 from optikit.federated.models.isolation import isolated
-from optikit.federated.settings import ModelSettings, TrainingSettings
+from optikit.federated.settings import LocalTraining, ModelSettings
 from optikit.federated.trainers.base import Floats, Routes
 from optikit.federated.trainers.batched import BatchedTrainer
 from optikit.federated.trainers.batches import BatchStream
@@ -39,7 +39,7 @@ def _trial_round(model: ModelSettings, data: FederatedData, shift: float) -> Flo
     routes = Routes(np.zeros_like(clients), clients, np.ones(_CLIENTS, np.float32), results=_CLIENTS)
     (batches,) = BatchStream(data.client_rows, _SAMPLES_EACH, seed=0).draw(clients, rounds=1, steps=2)
     with isolated(seed=0), warnings.catch_warnings(action="ignore"):
-        trainer = BatchedTrainer(model, TrainingSettings(), data, seed=0, device="cpu")
+        trainer = BatchedTrainer(model, LocalTraining(), data, seed=0, device="cpu")
         trainer.load_weights(trainer.tensor(trainer.initial) + shift)
         trained = trainer.train(trainer.initial[None], routes, batches)
         trainer.predict(trained[0], data.validation.inputs)

@@ -7,8 +7,9 @@ from numpy.typing import ArrayLike
 
 from optikit._seeds import generator
 from optikit.errors import InputError
+from optikit.federated.settings import MAX_STEPS
 from optikit.federated.wireless.quantizer import checked_levels
-from optikit.federated.wireless.settings import MAX_STEPS, Allocation
+from optikit.federated.wireless.settings import Allocation
 from optikit.federated.wireless.system import Action, Observation, System
 from optikit.schedule.wireless import Reals, shortest_round
 from optikit.space.values import whole_number

@@ -1,6 +1,5 @@
 """Real training under a policy: local steps, quantized differences, and their weighted sum (Eq. 3 to 10)."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -10,9 +9,9 @@ from numpy.typing import NDArray
 from optikit._seeds import generator
 from optikit.data.samples import FederatedData
 from optikit.federated.checks import check_data
-from optikit.federated.hierarchical import TrainedModel, _fill, _score
 from optikit.federated.metrics import measure
 from optikit.federated.models.description import model_cost
+from optikit.federated.scoring import TrainedModel, diverged, evenly_spread, padded, score
 from optikit.federated.settings import ModelSettings
 from optikit.federated.trainers.base import Floats, Routes, Trainer
 from optikit.federated.trainers.batches import Batches, BatchStream
@@ -24,9 +23,8 @@ from optikit.federated.wireless.system import Action, Outcome, Policy, System
 from optikit.federated.wireless.uploads import parameter_positions, upload_size
 from optikit.schedule.wireless import RadioSettings
 
-WIRELESS_VERSION = (
-    1  # part of every wireless loss key: raise it with any change to a weight, a time or a reward
-)
+# Part of every wireless loss key: raise it with any change to a weight, a time or a reward.
+WIRELESS_VERSION = 1
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -71,10 +69,10 @@ def train_wireless(
     """The curves hold nothing that the radio decides. Only a `final` training sees the test samples."""
     check_data(data)
     rounds = training.global_rounds
-    with open_trainer(model, training.for_trainer(), data, system.seed) as trainer:
+    with open_trainer(model, training, data, system.seed) as trainer:
         learner = _GlobalModel(trainer, data, training, system.seed)
         outcomes = play(system, policy, learner, rounds, training.allocation)
-        test = _score(trainer, learner.weights, data.test, "test") if final else {}
+        test = score(trainer, learner.weights, data.test, "test") if final else {}
         weights = trainer.state_dict(learner.weights)
     curves = learner.curves | {
         "loss_before": [each.loss_before for each in outcomes],
@@ -82,7 +80,7 @@ def train_wireless(
         "steps": [float(each.action.steps) for each in outcomes],
         "levels": [float(each.action.levels or 0) for each in outcomes],  # 0 for plain floats
     }
-    filled = {name: _fill(curve, rounds) for name, curve in curves.items()}
+    filled = {name: padded(curve, rounds) for name, curve in curves.items()}
     return WirelessRun(filled, weights, test, outcomes=outcomes)
 
 
@@ -93,7 +91,7 @@ class _GlobalModel:
         self._samples = np.array([len(rows) for rows in data.client_rows])
         self._quantized = parameter_positions(trainer)
         most = max(1, training.watched_samples // len(self._samples))
-        watched = [_spread(rows, most) for rows in data.client_rows]
+        watched = [evenly_spread(rows, most) for rows in data.client_rows]
         self._watched = data.train.take(np.concatenate(watched))
         self._cuts = np.cumsum([len(rows) for rows in watched])[:-1]
         self.weights = trainer.initial
@@ -139,8 +137,8 @@ class _GlobalModel:
     def _record_scores(self) -> bool:
         self._client_losses = self._measure_clients()
         scores = {"train_loss": float(np.average(self._client_losses, weights=self._samples))}
-        scores |= _score(self._trainer, self.weights, self._data.validation, "validation")
-        if not all(map(math.isfinite, scores.values())):
+        scores |= score(self._trainer, self.weights, self._data.validation, "validation")
+        if diverged(scores):
             return False
         for name, value in scores.items():
             self.curves[name].append(value)
@@ -150,7 +148,3 @@ class _GlobalModel:
         outputs = self._trainer.predict(self.weights, self._watched.inputs)
         parts = zip(np.split(outputs, self._cuts), np.split(self._watched.targets, self._cuts), strict=True)
         return np.array([measure(*part)["loss"] for part in parts])
-
-
-def _spread(rows: NDArray[np.int64], most: int) -> NDArray[np.int64]:
-    return rows if len(rows) <= most else rows[np.arange(most) * len(rows) // most]

@@ -31,7 +31,7 @@ class Outlook:
         margin = (np.log(room) - mean) / deviation
         # For a log-normal loss: room * P(below) - E[loss; below], with the first term taken out.
         ratio = deviation * (deviation / 2 - margin) + log_ndtr(margin - deviation) - log_ndtr(margin)
-        return np.log(room) + log_ndtr(margin) + np.log(-np.expm1(np.minimum(ratio, -1e-12)))  # type: ignore[no-any-return]
+        return np.log(room) + log_ndtr(margin) + np.log(-np.expm1(np.minimum(ratio, -1e-12)))
 
 
 class Beliefs:
@@ -81,7 +81,9 @@ def _log_normal_shortfall(margin: Array) -> Array:
     """log E[max(margin - Z, 0)] for a standard normal Z; far below zero, by its asymptote."""
     near, far = np.maximum(margin, -6), np.minimum(margin, -6)
     exact = np.log(near * ndtr(near) + np.exp(-(near**2) / 2) / math.sqrt(2 * math.pi))
-    return np.where(margin > -6, exact, -(far**2) / 2 - np.log(math.sqrt(2 * math.pi) * (far**2 + 3)))
+    asymptote = -(far**2) / 2 - np.log(math.sqrt(2 * math.pi) * (far**2 + 3))
+    shortfall: Array = np.where(margin > -6, exact, asymptote)
+    return shortfall
 
 
 def _tamed(values: Array) -> Array:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from optikit.data.samples import FederatedData
 from optikit.federated.models.layers import built_in_cost, initial_weights
-from optikit.federated.settings import ModelSettings, TrainingSettings
+from optikit.federated.settings import LocalTraining, ModelSettings
 from optikit.federated.trainers.base import ADAM_BETAS, Floats, Routes
 from optikit.federated.trainers.batches import Batches
 from optikit.federated.trainers.compiled import formulas, kernels
@@ -23,9 +23,7 @@ _MULTIPLY_ADDS_PER_CALL = 500_000_000  # compiled code cannot feel Ctrl-C, so a 
 
 
 class CompiledTrainer:
-    def __init__(
-        self, model: ModelSettings, training: TrainingSettings, data: FederatedData, seed: int
-    ) -> None:
+    def __init__(self, model: ModelSettings, training: LocalTraining, data: FederatedData, seed: int) -> None:
         batch_size = min(training.batch_size, max(map(len, data.client_rows)))
         self._network = network = Network(model, data.input_shape, data.outputs, _rows_per_pass(batch_size))
         outputs, output_gradient = write_passes(network, model.kind)
@@ -110,7 +108,7 @@ def _rows_per_pass(batch_size: int) -> int:
 
 
 def _optimizer(
-    network: Network, training: TrainingSettings, rate: Matrix, unbias: Matrix
+    network: Network, training: LocalTraining, rate: Matrix, unbias: Matrix
 ) -> tuple[Program, Program]:
     """The programs that end each step, and that begin each client's round."""
     update, restart, memory = Program(), Program(), network.memory

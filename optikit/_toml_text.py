@@ -5,13 +5,12 @@ import re
 import textwrap
 from collections.abc import Mapping
 
-from optikit.cli.terminal import printable
-
 _WIDTH = 110
 
 
 def comment(text: str) -> str:
-    return textwrap.fill(printable(text), _WIDTH, initial_indent="# ", subsequent_indent="# ") + "\n"
+    printable = "".join(c if c.isprintable() else " " for c in text)
+    return textwrap.fill(printable, _WIDTH, initial_indent="# ", subsequent_indent="# ") + "\n"
 
 
 def keys(table: Mapping[str, object]) -> str:
@@ -24,7 +23,8 @@ def _key(key: str) -> str:
 
 def _value(value: object) -> str:
     if isinstance(value, Mapping):
-        return "{ " + ", ".join(f"{_key(key)} = {_value(item)}" for key, item in value.items()) + " }"
+        pairs = ", ".join(f"{_key(key)} = {_value(item)}" for key, item in value.items())
+        return f"{{ {pairs} }}" if pairs else "{}"
     if isinstance(value, list | tuple):
         return "[" + ", ".join(map(_value, value)) + "]"
     # A JSON string is a TOML string, except that TOML also escapes the delete character.

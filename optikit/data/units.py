@@ -1,0 +1,25 @@
+"""Units in column headers, such as `step time (ms)` or `upload_s`."""
+
+import re
+
+from optikit.data.names import folded
+
+SECONDS = {
+    "ns": 1e-9,
+    "us": 1e-6,
+    "\N{GREEK SMALL LETTER MU}s": 1e-6,
+    "ms": 1e-3,
+    "s": 1.0,
+    "min": 60,
+    "h": 3600,
+}
+_SPELT_OUT = {"sec": "s", "seconds": "s", "msec": "ms", "milliseconds": "ms", "minutes": "min", "hours": "h"}
+
+
+def split_unit(header: str) -> tuple[str, str | None]:
+    for pattern in (r"(.+?) ?[(\[](.+)[)\]]", r"(.+?)[ _/]+(?:in[ _])?([^ _/]+)"):
+        if match := re.fullmatch(pattern, header):
+            unit = _SPELT_OUT.get(folded(match[2]), folded(match[2]))
+            if unit in SECONDS or header.endswith((")", "]")):
+                return match[1], unit
+    return header, None
