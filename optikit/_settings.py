@@ -3,7 +3,7 @@
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import ErrorDetails
@@ -17,6 +17,8 @@ class Settings(BaseModel):
     """Base of every group of settings: frozen, finite, and with no key unaccounted for."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+    # An override cannot unset a key, so one that changes a key here drops the file's keys that it rules out.
+    displaces: ClassVar[Mapping[str, tuple[str, ...]]] = {}
 
     @classmethod
     def parse(cls, values: object) -> Self:

@@ -28,3 +28,19 @@ def real_data():
     if not REAL_DATA.is_dir():
         pytest.skip("the real data sets are absent; set OPTIKIT_TEST_DATA to their folder")
     return REAL_DATA
+
+
+@pytest.fixture
+def optikit(tmp_path, monkeypatch, capsys):
+    """Runs a command in an empty folder, and gives its status, output and errors."""
+    from optikit.cli import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main(list(map(str, arguments)))
+        return ended.value.code, *capsys.readouterr()
+
+    return run

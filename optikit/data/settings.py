@@ -1,7 +1,7 @@
 """The `[data]` and `[partition]` tables of an objective file."""
 
 import codecs
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
@@ -49,6 +49,17 @@ class SimulationSettings(Settings):
     seed: int = Field(0, ge=0)
 
 
+_RIVALS = (
+    ("label", "label_from", "labels"),
+    ("group", "client"),
+    ("simulation", "path", "url"),
+    ("window", "categorical"),
+)
+_NEEDS = {"url": "sha256", "rates": "rate"} | dict.fromkeys(
+    ("simulation", "recording", "steps", "stride", "held_out_stride", "join_rows", "rate"), "window"
+)
+
+
 class DataSettings(TextSettings):
     """Where the data is and how it becomes samples. With `window` it is a signal; without, rows or images."""
 
@@ -86,6 +97,8 @@ class DataSettings(TextSettings):
     drop_bad: bool = False
     drop_duplicates: bool = True
 
+    displaces: ClassVar = {key: rivals for rivals in _RIVALS for key in rivals}
+
     @field_validator("url")
     @classmethod
     def _web_addresses(cls, urls: tuple[str, ...]) -> tuple[str, ...]:
@@ -113,17 +126,6 @@ class DataSettings(TextSettings):
         return self.client or self.group
 
 
-_RIVALS = (
-    ("label", "label_from", "labels"),
-    ("group", "client"),
-    ("simulation", "path", "url"),
-    ("window", "categorical"),
-)
-_NEEDS = {"url": "sha256", "rates": "rate"} | dict.fromkeys(
-    ("simulation", "recording", "steps", "stride", "held_out_stride", "join_rows", "rate"), "window"
-)
-
-
 class PartitionSettings(Settings):
     """How the training samples are dealt out to clients."""
 
@@ -133,6 +135,12 @@ class PartitionSettings(Settings):
     shots: PositiveInt | None = None
     imbalance: float = Field(1.0, ge=1, le=1e6)  # the largest client's share over the smallest's
     sizes: tuple[Annotated[float, Field(ge=1e-9, le=1e12)], ...] = ()
+
+    displaces: ClassVar = {
+        "kind": ("alpha", "ways", "shots"),
+        "sizes": ("imbalance",),
+        "imbalance": ("sizes",),
+    }
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

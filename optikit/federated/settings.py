@@ -1,7 +1,7 @@
 """What to train and how. Every limit here is far above real use, and only stops a slip of the keyboard."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -28,6 +28,8 @@ class ModelSettings(Settings):
     factory: str | None = None  # "package.module:function" or "/path/to/file.py:function"
     options: dict[str, Any] = Field(default_factory=dict)  # further arguments of the factory
     version: str | None = None  # the user's word for a change in code that the factory imports
+
+    displaces: ClassVar = {"factory": ("kind",), "kind": ("factory", "options", "version")}
 
     @model_validator(mode="before")
     @classmethod

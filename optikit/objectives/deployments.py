@@ -1,7 +1,7 @@
 """The `[deployment]` table: timings given as lists, measured in a CSV, or derived from speeds and rates."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field, field_validator
 
@@ -42,6 +42,16 @@ class DeploymentSettings(TextSettings):
     capacity: int = Field(ge=1)
     time_unit: str | None = None
     scale_with_model: bool = True
+
+    displaces: ClassVar = {
+        "timings": (*_FROM_CSV, *_PER_CLIENT),
+        "edge_of": ("clients", "edges"),
+        "clients": ("edge_of",),
+        "step_time": ("device_speed",),
+        "upload_time": ("link_rate",),
+        "device_speed": ("step_time",),
+        "link_rate": ("upload_time",),
+    }
 
     @field_validator(*_PER_CLIENT, mode="before")
     @classmethod

@@ -61,8 +61,9 @@ class OverridableFile(Settings):
     @classmethod
     def read(cls, path: Path, content: Mapping[str, Any], overrides: Mapping[str, Any]) -> Self:
         """A fault that the file has on its own is blamed on the file; any other on the overrides."""
+        changes = cls._placed(overrides)
         try:
-            return cls.parse(merge(content, cls._placed(overrides)))
+            return cls.parse(merge(cls._undisplaced(content, changes), changes))
         except InputError as fault:
             try:
                 cls.parse(content)
@@ -82,6 +83,19 @@ class OverridableFile(Settings):
             homes = [] if key in tables else [name for name, keys in tables.items() if key in keys]
             placed = merge(placed, {homes[0]: {key: value}} if len(homes) == 1 else {key: value})
         return placed
+
+    @classmethod
+    def _undisplaced(cls, content: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+        """`content` without the keys that `changes` rule out, such as a model's kind beside a factory."""
+        kept = dict(content)
+        for name, info in cls.model_fields.items():
+            written, changed = content.get(name), changes.get(name)
+            if isinstance(written, Mapping) and isinstance(changed, Mapping):
+                displaces = getattr(info.annotation, "displaces", {})
+                new_keys = [key for key, value in changed.items() if value != written.get(key)]
+                gone = {rival for key in new_keys for rival in displaces.get(key, ())}
+                kept[name] = {key: value for key, value in written.items() if key not in gone}
+        return kept
 
 
 class ObjectiveFile(OverridableFile):

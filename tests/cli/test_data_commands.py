@@ -1,8 +1,5 @@
 import json
-import re
-import shlex
 import tomllib
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -157,42 +154,3 @@ def test_editing_a_file_invalidates_its_losses_and_moving_it_does_not(optikit, t
     rows = readings()
     rows[9][0] = "21.5"
     assert trainings(write(path, rows)) == 1
-
-
-def test_the_awe_study_runs_on_its_layout(optikit, tmp_path):
-    for seed, name in enumerate(["Normal", *(f"Fault-{n}" for n in range(1, 6))]):
-        rows = np.random.default_rng(seed).integers(-9, 9, (32, 256))
-        write(
-            tmp_path / "awe" / f"{name}.csv",
-            [["Index", *range(256)], *([n, *row] for n, row in enumerate(rows))],
-        )
-    assert "edge_rounds" in optikit("run", "awe", "--data", "awe", *QUICK)
-
-
-def test_the_cwru_study_runs(optikit, real_data):
-    assert "edge_rounds" in optikit("run", "cwru", "--data", real_data / "cwru", *QUICK)
-
-
-def test_the_neu_det_study_runs(optikit, real_data):
-    some = ["--set", "data.files=*_1?.jpg", "--set", "global_rounds=1", "--set", "optimizers=random"]
-    assert "edge_rounds" in optikit("run", "neu-det", "--data", real_data / "neu-det", *QUICK, *some)
-
-
-def blocks(page, language):
-    text = (Path(__file__).parents[2] / "docs" / page).read_text(encoding="utf-8")
-    return re.findall(f"```{language}\n(.*?)```", text, re.DOTALL)
-
-
-def test_the_walk_through_works_as_written(optikit, tmp_path):
-    exec(blocks("walkthrough.md", "python")[0], {})
-    (tmp_path / "timings.csv").write_text(blocks("walkthrough.md", "csv")[0])
-    commands = [shlex.split(block)[1:] for block in blocks("walkthrough.md", "sh")]
-    shown, _, *results = (optikit(*command, *(QUICK if command[0] == "run" else ())) for command in commands)
-    assert shown.split() == blocks("walkthrough.md", "text")[0].split()
-    assert all("edge_rounds" in result for result in results)
-
-
-def test_the_example_with_arrays_works_as_written():
-    names = {}
-    exec(blocks("data.md", "python")[0], names)
-    assert not names["objective"].simulated

@@ -4,7 +4,6 @@ from threading import Thread
 
 import pytest
 
-from optikit.cli import main
 from optikit.intent import load_catalogue
 
 
@@ -57,16 +56,3 @@ def server(monkeypatch):
         Thread(target=mock.serve_forever, args=(0.005,), daemon=True).start()
         yield mock
         mock.shutdown()
-
-
-@pytest.fixture
-def optikit(capsys):
-    """Run the command, and give its status, output and messages."""
-
-    def run(*arguments):
-        capsys.readouterr()
-        with pytest.raises(SystemExit) as ending:
-            main(list(map(str, arguments)))
-        return ending.value.code, *capsys.readouterr()
-
-    return run

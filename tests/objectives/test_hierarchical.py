@@ -1,10 +1,12 @@
 import pickle
 import shutil
+from pathlib import Path
 
 import pytest
 
 import optikit as ok
 from optikit.objectives.hierarchical import HierarchicalLoss
+from optikit.objectives.hierarchical_files import HierarchicalFile
 from optikit.objectives.loss import Request
 from optikit.schedule import best_priority, total_time
 
@@ -190,3 +192,20 @@ def test_the_fan_learns_and_its_priority_matters(real_data):
     assert metrics["accuracy"] > 0.75
     best = best_priority(objective.deployment(params), global_rounds=100, edge_rounds=15, local_steps=3)
     assert metrics["time"] > 1.1 * best.time
+
+
+@pytest.mark.parametrize(
+    ("table", "written", "change", "expected"),
+    [
+        ("model", {"kind": "gru"}, {"factory": "net:build"}, {"kind": "custom"}),
+        ("model", {"factory": "net:build", "options": {"a": 1}}, {"kind": "mlp"}, {"factory": None}),
+        ("partition", {"kind": "dirichlet", "alpha": 2}, {"kind": "iid"}, {"kind": "iid"}),
+        ("partition", {"kind": "dirichlet", "alpha": 2}, {"kind": "dirichlet"}, {"alpha": 2}),
+        ("data", {"label_from": "file"}, {"label": "state"}, {"label": "state", "label_from": None}),
+        ("deployment", {"edge_of": [0], "capacity": 2}, {"timings": "t.csv"}, {"edge_of": (), "capacity": 2}),
+    ],
+)
+def test_an_override_drops_the_keys_that_it_rules_out(table, written, change, expected):
+    content = {"time_scale": 1, "deployment": {"capacity": 1}, table: written}
+    settings = getattr(HierarchicalFile.read(Path("file.toml"), content, {table: change}), table)
+    assert {key: getattr(settings, key) for key in expected} == expected
