@@ -19,6 +19,7 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
     # An override cannot unset a key, so one that changes a key here drops the file's keys that it rules out.
     displaces: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    paths: ClassVar[tuple[str, ...]] = ()  # the keys that may name a file
 
     @classmethod
     def parse(cls, values: object) -> Self:

@@ -1,7 +1,8 @@
 """Finding objective, space and study files by name or path."""
 
+from os import PathLike, fspath
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from optikit.errors import InputError, unknown
 
@@ -33,3 +34,16 @@ def find_file(folder: Folder, reference: str | Path, *, named_in: Path | None = 
     if str(reference) not in files:
         raise unknown(FOLDERS[folder], reference, files)
     return files[str(reference)]
+
+
+def rooted(key: str, reference: Any, folder: Path) -> Any:
+    """`reference` as an absolute path from `folder`, unless it is a bare name or "module:function"."""
+    if not isinstance(reference, str | PathLike):
+        return reference
+    text = fspath(reference)
+    module, _, function = text.rpartition(":")
+    if module and function.isidentifier():
+        is_path = module.endswith(".py")
+    else:  # data has no built-in names, so there a bare word is a folder
+        is_path = key in ("data", "path") or text != Path(text).stem
+    return str((folder / Path(text).expanduser()).absolute()) if is_path else text

@@ -11,6 +11,7 @@ from optikit.cli.evaluate import ObjectiveName
 from optikit.cli.options import Changes, Data, Json, parse_assignments
 from optikit.cli.terminal import console, print_json, print_table, say
 from optikit.errors import InputError
+from optikit.objectives.files import Overrides
 from optikit.objectives.loading import open_objective
 
 _ASSESSED_ROUNDS = 200
@@ -39,7 +40,7 @@ def controller(
         raise InputError(f"--out {out}: should be a file in a folder that exists")
     if out.exists() and not force:
         raise InputError(f"--out {out}: the file exists; --force replaces it")
-    objective = open_objective(name, data=data, overrides=parse_assignments("--set", changes))
+    objective = open_objective(name, Overrides(parse_assignments("--set", changes)), data=data)
     if not isinstance(objective, WirelessObjective):
         raise InputError(f'{name}: only an objective of the kind "wireless" has a controller')
     system, settings, terminal = objective.system(), objective.loss.shelf.settings, console(stderr=True)

@@ -10,6 +10,7 @@ from optikit.cli.terminal import print_json, print_table, say, shown_params
 from optikit.errors import NoResultError, OptikitError, located
 from optikit.objectives.base import Objective
 from optikit.objectives.evaluation import describe_error
+from optikit.objectives.files import Overrides
 from optikit.objectives.loading import open_objective
 from optikit.space import Params, Permutation
 
@@ -24,7 +25,7 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Score one configuration. A parameter that is not given takes the middle of its range."""
-    objective = open_objective(name, data=data, overrides=parse_assignments("--set", changes))
+    objective = open_objective(name, Overrides(parse_assignments("--set", changes)), data=data)
     configuration = completed(objective, parse_assignments("--param", params, dotted=False))
     try:
         evaluation = objective.evaluate(configuration)

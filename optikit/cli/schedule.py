@@ -10,7 +10,7 @@ from optikit.cli.evaluate import completed
 from optikit.cli.options import Changes, Data, Json, Parameters, parse_assignments
 from optikit.cli.terminal import print_json, print_table, say, shown
 from optikit.errors import InputError, located
-from optikit.objectives.files import merge
+from optikit.objectives.files import Overrides, merge
 from optikit.objectives.loading import open_objective
 from optikit.schedule.priorities import MAX_EFFORT, RULES, BestPriority, rule_priority, search_priority
 from optikit.schedule.simulator import Workload
@@ -52,7 +52,7 @@ def _objective_workload(
     from optikit.objectives.hierarchical import HierarchicalObjective
 
     # Nothing is searched but the priority, so a value outside the space's range is as good as any.
-    objective = open_objective(name, data=data, overrides=merge(overrides, {"space": given}))
+    objective = open_objective(name, Overrides(overrides), Overrides({"space": given}), data=data)
     if not isinstance(objective, HierarchicalObjective):
         raise InputError(f"{name} has no deployment to schedule")
     return objective.workload(completed(objective, {}))
@@ -68,7 +68,7 @@ def _bare_workload(
         overrides = {**overrides, "capacity": content["training"].pop("capacity")}
     if "capacity" not in {**content.get("deployment", {}), **overrides, **overrides.get("deployment", {})}:
         raise InputError(f"{path}: say how many uploads fit at once, as in --set capacity=3")
-    file = ScheduleFile.read(path, content, overrides)
+    file = ScheduleFile.read(path, content, ScheduleFile.rooted(Overrides(overrides)))
     with located(path):
         return file.workload(path.parent)
 

@@ -98,6 +98,7 @@ class DataSettings(TextSettings):
     drop_duplicates: bool = True
 
     displaces: ClassVar = {key: rivals for rivals in _RIVALS for key in rivals}
+    paths = ("path",)
 
     @field_validator("url")
     @classmethod

@@ -30,6 +30,7 @@ class ModelSettings(Settings):
     version: str | None = None  # the user's word for a change in code that the factory imports
 
     displaces: ClassVar = {"factory": ("kind",), "kind": ("factory", "options", "version")}
+    paths = ("factory",)
 
     @model_validator(mode="before")
     @classmethod

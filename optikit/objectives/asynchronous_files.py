@@ -36,6 +36,8 @@ class AsynchronousFile(FederatedFile):
     scale_with_model: bool = True
     training: AsynchronousSettings = Field(default_factory=AsynchronousSettings)
 
+    paths = ("network", "strategy")
+
     @field_validator("network", "strategy")
     @classmethod
     def _path_or_table(cls, given: Any) -> Any:

@@ -52,6 +52,7 @@ class DeploymentSettings(TextSettings):
         "device_speed": ("step_time",),
         "link_rate": ("upload_time",),
     }
+    paths = ("timings",)
 
     @field_validator(*_PER_CLIENT, mode="before")
     @classmethod
@@ -161,8 +162,12 @@ def _for_each(key: str, values: tuple[float, ...], clients: int) -> list[float]:
 
 def _edge_times(settings: DeploymentSettings, edges: int) -> list[Any]:
     times = settings.edge_time
+    if isinstance(times, list | tuple):
+        if settings.timings and len(times) != edges:
+            raise InputError(f"edge_time has {len(times)} entries, but the timings file has {edges} edges")
+        return list(times)
     if not isinstance(times, dict):
-        return list(times) if isinstance(times, list | tuple) else [times] * edges
+        return [times] * edges
     for name in times:
         if name not in settings.edge_names:
             raise InputError(f"edge_time: {unknown('edge', name, settings.edge_names)}")

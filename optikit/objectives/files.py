@@ -1,13 +1,14 @@
 """What every kind of objective file shares: its space, and overrides of its keys."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from optikit._settings import Settings, read_toml
-from optikit._workspace_files import find_file
+from optikit._workspace_files import find_file, rooted
 from optikit.errors import InputError, located
 from optikit.objectives.base import Objective
 from optikit.space import Space
@@ -55,6 +56,11 @@ class Loading:
             return override_space(space, _sized(self.space_changes, permutation_size)), "space"
 
 
+class Overrides(NamedTuple):
+    values: Mapping[str, Any]
+    folder: Path = Path()  # where they were given, and so where their relative paths start
+
+
 class OverridableFile(Settings):
     """A file whose keys a study, a scenario or `--set` may change."""
 
@@ -71,6 +77,20 @@ class OverridableFile(Settings):
                 if str(own_fault) == str(fault):
                     raise InputError(f"{path}: {fault}") from None
             raise
+
+    @classmethod
+    def rooted(cls, overrides: Overrides) -> dict[str, Any]:
+        """The values, with paths that no longer depend on where they were given."""
+        tables = {name: getattr(info.annotation, "paths", ()) for name, info in cls.model_fields.items()}
+
+        def root(key: str, value: Any, paths: Collection[str]) -> Any:
+            if not isinstance(value, Mapping):
+                return rooted(key, value, overrides.folder) if key in paths else value
+            inner = value if key == "policies" else tables.get(key, ())
+            return {name: root(name, item, inner) for name, item in value.items()} if inner else value
+
+        paths = {*cls.paths, *chain(*tables.values())}
+        return {key: root(key, value, paths) for key, value in overrides.values.items()}
 
     @classmethod
     def _placed(cls, overrides: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -10,7 +11,7 @@ from optikit._settings import read_toml
 from optikit._workspace_files import find_file
 from optikit.errors import InputError, located, unknown
 from optikit.objectives.base import Objective
-from optikit.objectives.files import Loading, ObjectiveFile
+from optikit.objectives.files import Loading, ObjectiveFile, Overrides, merge
 from optikit.objectives.user_code import names_code
 
 # An objective file's `kind`, and the class that reads such a file.
@@ -37,19 +38,18 @@ def load_objective(
     """
     if isinstance(space, str | Path):
         space = find_file("search_spaces", space).absolute()
-    return open_objective(name, data=data, space=space, overrides=overrides)
+    return open_objective(name, Overrides(overrides), data=data, space=space)
 
 
 def open_objective(
     reference: str | Path,
-    *,
+    *layers: Overrides,
     data: Any = None,
     space: Path | Mapping[str, Any] | None = None,
-    overrides: Mapping[str, Any],
     named_in: Path | None = None,
     shared: dict[str, Any] | None = None,
 ) -> Objective:
-    """As `load_objective`, for a file that names it. `overrides["space"]` changes single parameters."""
+    """As `load_objective`, for a file that names it. Later layers win; their `space` changes parameters."""
     if names_code(str(reference)):
         path, content = named_in or Path(Path(reference).name), {"kind": "python", "function": str(reference)}
     else:
@@ -59,11 +59,11 @@ def open_objective(
     if kind not in _KINDS:
         with located(path):
             raise unknown("kind", kind, _KINDS)
-    overrides = dict(overrides)
+    reader: type[ObjectiveFile] = resolve_name(_KINDS[kind])
+    overrides: dict[str, Any] = reduce(merge, map(reader.rooted, layers), {})
     space_changes = overrides.pop("space", {})
     if not isinstance(space_changes, Mapping):
         raise InputError(f"space: should be a table of changed parameters here, not {space_changes!r:.60}")
-    reader: type[ObjectiveFile] = resolve_name(_KINDS[kind])
     loading = Loading(path, content, data, space, {}, {} if shared is None else shared)
     # The space has the last word on its parameters, so that is where an override of one must land.
     for name in loading.parameter_names() if overrides else ():

@@ -27,6 +27,8 @@ class PythonFile(ObjectiveFile):
     time_weight: float | None = None
     time_scale: float | None = None
 
+    paths = ("function",)
+
     def build(self, loading: Loading) -> Objective:
         if loading.data is not None:
             raise InputError(f"{self.function} is written in Python and takes no data file")

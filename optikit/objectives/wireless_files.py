@@ -1,10 +1,7 @@
 """Objective files of the kind "wireless"."""
 
-from pathlib import Path
-
 from pydantic import Field
 
-from optikit._workspace_files import SHIPPED
 from optikit.data import Dataset
 from optikit.errors import InputError, located
 from optikit.federated.models.description import model_cost
@@ -26,6 +23,8 @@ class WirelessFile(FederatedFile):
     controller: ControllerSettings = Field(default_factory=ControllerSettings)
     policies: dict[str, str] = Field(default_factory=dict)  # the user's own, by name
 
+    paths = ("policies",)
+
     def build(self, loading: Loading) -> WirelessObjective:
         weights, dataset, folder = self.weights(loading), self.dataset(loading), loading.path.parent
         with located(loading.path):
@@ -41,7 +40,7 @@ class WirelessFile(FederatedFile):
                     self.training_seed,
                     radio=self.radio,
                     reward=self.reward,
-                    shelf=PolicyShelf(self.controller, self.policies, _own_folder(folder)),
+                    shelf=PolicyShelf(self.controller, self.policies, folder),
                 ),
             )
             with located("training"):
@@ -63,8 +62,3 @@ class WirelessFile(FederatedFile):
         if len(named) != count:
             raise InputError(f"radio.clients is {count}, but the data names {len(named)} clients")
         return named
-
-
-def _own_folder(folder: Path) -> Path:
-    """Where a relative path starts. No shipped file names a controller or a policy, so there --set did."""
-    return Path.cwd() if folder.absolute().parent == SHIPPED else folder

@@ -32,6 +32,8 @@ class ControllerSettings(Settings):
     updates: int = Field(default=pretraining.DEFAULT_UPDATES, ge=1, le=pretraining.MAX_UPDATES)
     pretraining_seed: int = Field(default=0, ge=0, lt=2**63)
 
+    paths = ("file",)
+
 
 class Reads(Enum):
     """What a policy's steps and bits follow, which decides what its training can be shared with."""

@@ -9,8 +9,9 @@ from typing import Annotated, Any, Self
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from optikit._settings import Settings, read_toml
+from optikit._workspace_files import rooted
 from optikit.errors import InputError, located
-from optikit.objectives.files import merge
+from optikit.objectives.files import Overrides, merge
 from optikit.study.result import Direction
 from optikit.study.runner import Safeguards
 
@@ -60,6 +61,8 @@ class StudyFile(Safeguards):
     runners_up: int = Field(default=2, ge=0, le=100)  # retrained along with the winner
     fresh_seeds: int = Field(default=3, ge=0, le=100)  # new training seeds for each of those
 
+    paths = ("objective", "data", "space")
+
     @field_validator("optimizers", mode="before")
     @classmethod
     def _names_to_tables(cls, entries: Any) -> Any:
@@ -91,15 +94,15 @@ class StudyFile(Safeguards):
         return self
 
 
-def read_study_file(path: Path, changes: Mapping[str, Any]) -> StudyFile:
-    """The file with `changes` laid over it. A change to no key of a study goes to the objective."""
-    content = read_toml(path)
+def read_study_file(path: Path, changes: Mapping[str, Any]) -> tuple[StudyFile, Overrides]:
+    """The file with `changes` laid over it, and those of them that go to the objective."""
+    typed: dict[str, Any] = {}
     for key, value in changes.items():
         # A near miss stays too, to be refused with a suggestion. Over there, data and space are tables.
         ours = get_close_matches(key, StudyFile.model_fields, cutoff=0.85)
         objectives_table = key in ("data", "space") and isinstance(value, Mapping)
-        content = merge(
-            content, {key: value} if ours and not objectives_table else {"overrides": {key: value}}
-        )
+        change = {key: rooted(key, value, Path()) if key in StudyFile.paths else value}
+        typed = merge(typed, change if ours and not objectives_table else {"overrides": change})
+    content = merge(read_toml(path), typed)
     with located(path):
-        return StudyFile.parse(content)
+        return StudyFile.parse(content), Overrides(typed.get("overrides", {}))

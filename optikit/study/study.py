@@ -8,7 +8,7 @@ from typing import Any
 from optikit._workspace_files import find_file
 from optikit.errors import InputError, located
 from optikit.objectives.base import Objective
-from optikit.objectives.files import merge
+from optikit.objectives.files import Overrides
 from optikit.objectives.limits import Limit, parse_limits
 from optikit.objectives.loading import open_objective
 from optikit.space.files import override_space
@@ -37,7 +37,7 @@ class Study:
 def load_study(reference: str | Path, *, data: Any = None, changes: Mapping[str, Any] | None = None) -> Study:
     """Read and check a whole study, so that any mistake shows before the first training."""
     path = find_file("studies", reference)
-    file = read_study_file(path, changes or {})
+    file, typed = read_study_file(path, changes or {})
     entries = file.scenarios or [_DEFAULT_SCENARIO]
     if (runs := len(entries) * len(file.optimizers) * len(file.seeds)) > MAX_RUNS:
         raise InputError(f"{path}: a study may have {MAX_RUNS:,} runs, and this one has {runs:,}")
@@ -50,7 +50,7 @@ def load_study(reference: str | Path, *, data: Any = None, changes: Mapping[str,
         place = f"{path}: scenarios[{position}]" if file.scenarios else path
         for seeds in [[seed] for seed in file.seeds] if file.vary_training_seed else [file.seeds]:
             with located(place):
-                scenario = _open_scenario(path, file, entry, seeds[0], data, shared)
+                scenario = _open_scenario(path, file, typed, entry, seeds[0], data, shared)
             with located(path):
                 # Seed by seed, so that a study cut short has given every optimizer about as many.
                 templates = list(_plans(file, scenario))
@@ -60,20 +60,24 @@ def load_study(reference: str | Path, *, data: Any = None, changes: Mapping[str,
 
 
 def _open_scenario(
-    path: Path, file: StudyFile, entry: ScenarioEntry, seed: int, data: Any, shared: dict[str, Any]
+    path: Path,
+    file: StudyFile,
+    typed: Overrides,
+    entry: ScenarioEntry,
+    seed: int,
+    data: Any,
+    shared: dict[str, Any],
 ) -> Scenario:
     space = find_file("search_spaces", file.space, named_in=path) if isinstance(file.space, str) else None
-    overrides = {} if space or file.space is None else {"space": file.space}
-    overrides = merge(merge(overrides, file.overrides), entry.model_extra or {})
-    if file.vary_training_seed:
-        overrides["training_seed"] = seed
+    layers = (
+        Overrides({} if space or file.space is None else {"space": file.space}),
+        Overrides(file.overrides, path.parent),
+        typed,
+        Overrides(entry.model_extra or {}, path.parent),
+        Overrides({"training_seed": seed} if file.vary_training_seed else {}),
+    )
     objective = open_objective(
-        file.objective,
-        data=data,
-        space=space and space.absolute(),
-        overrides=overrides,
-        named_in=path,
-        shared=shared,
+        file.objective, *layers, data=data, space=space and space.absolute(), named_in=path, shared=shared
     )
     return Scenario(entry.name, objective, parse_limits({**file.limits, **entry.limits}))
 
