@@ -66,7 +66,8 @@ def main():
 
 
 def describe(printed):
-    return printed
+    accuracy = printed["scenarios"][0]["best"]["test"]["accuracy"]
+    return f"{printed['costs']['trained']} trainings, test accuracy {accuracy:.3f}"
 
 
 if __name__ == "__main__":

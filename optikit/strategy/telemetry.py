@@ -23,6 +23,8 @@ _ENTITY = ("entity", "entities", "device", "module")
 _NOT_MEASURED = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none")
 # Numbers this large count seconds, milliseconds, microseconds or nanoseconds since 1970.
 _EPOCH_UNITS = ((1e17, 1e-9), (1e14, 1e-6), (1e11, 1e-3), (1e8, 1.0))
+# A spreadsheet counts days since 1900: these are the years 2000 to 2100.
+_SPREADSHEET_DAYS = (36_526, 73_051)
 
 
 class TelemetrySettings(TextSettings):
@@ -116,6 +118,12 @@ def _seconds(table: Table, column: Column, notes: list[str]) -> NDArray[np.float
 
 
 def _seconds_in(table: Table, column: Column) -> float:
+    low, high = column.numbers.min(), column.numbers.max()
+    if not unit_of(column) and _SPREADSHEET_DAYS[0] <= low < high < min(low + 31, _SPREADSHEET_DAYS[1]):
+        raise InputError(
+            f'{table.place(0)}: column "{column.name}" holds {column.texts[0]}, which may be seconds or a '
+            "spreadsheet's date; add (s) to the header, or format the column as a date and save it again"
+        )
     if (unit := unit_of(column) or "s") not in SECONDS:
         raise InputError(f'{table.paths[0]}: column "{column.name}": {unknown("unit", unit, SECONDS)}')
     return SECONDS[unit]

@@ -91,3 +91,10 @@ def test_a_gap_is_neither_a_success_nor_a_failure(check):
 def test_telemetry_that_cannot_be_judged(check, header, rows, message):
     with pytest.raises(InputError, match=message):
         check(header, rows)
+
+
+def test_a_spreadsheets_day_numbers_are_not_taken_for_seconds(check):
+    rows = [(46082.5 + row[0] / 86400, *row[1:]) for row in ROWS]
+    with pytest.raises(InputError, match=r"row 2: .* 46082\.5, which may be seconds or a spreadsheet's date"):
+        check("time,latency,throughput", rows)
+    assert check("time (s),latency,throughput", rows, judged=strategy(GOALS)).satisfaction == 0.6
