@@ -1,8 +1,9 @@
 """Slot accuracy with and without alignment, on generated requests whose wording and voices are held out.
 
-python -m benchmarks.intent [--fresh]
+python -m benchmarks.intent [--fresh]       (needs the extra `intent`, espeak-ng and `pip install piper-tts`)
 """
 
+import wave
 from collections import Counter
 from dataclasses import replace
 from functools import cache, partial
@@ -10,6 +11,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import torch
+from huggingface_hub import hf_hub_download
+from piper import PiperVoice, SynthesisConfig
 
 from benchmarks.progress import Progress, print_table
 from optikit.intent import IncompleteIntentError, LocalModel, load_aligner, load_catalogue, train_aligner
@@ -63,6 +66,13 @@ HELD_OUT = Phrasebook(
     voices=("en-gb-x-rp+m2", "en-gb-x-rp+f4", "en-us-nyc+m4", "en-gb-x-gbcwmd+f5", "en-029+m5"),
 )
 
+# Neural voices, far nearer to human speech than the espeak-ng that the aligner is trained on.
+PIPER_VOICES = (
+    "en/en_US/ljspeech/medium/en_US-ljspeech-medium",
+    "en/en_US/john/medium/en_US-john-medium",
+    "en/en_GB/cori/high/en_GB-cori-high",
+)
+
 CATALOGUE = load_catalogue()
 MODEL = LocalModel()
 
@@ -70,6 +80,19 @@ MODEL = LocalModel()
 @cache
 def aligner():
     return load_aligner(ALIGNER)
+
+
+@cache
+def piper(voice):
+    files = (hf_hub_download("rhasspy/piper-voices", voice + ending) for ending in (".onnx", ".onnx.json"))
+    return PiperVoice.load(*files)
+
+
+def speak_naturally(text, path, *, voice, words_per_minute):
+    """Without Piper's random variation, so that a clip is the same in every run."""
+    manner = SynthesisConfig(length_scale=160 / words_per_minute, noise_scale=0, noise_w_scale=0)
+    with wave.open(str(path), "wb") as file:
+        piper(voice).synthesize_wav(text, file, manner)
 
 
 def parts(strategy):
@@ -141,10 +164,12 @@ def main():
     progress.measure("training", lambda: train_aligner().save(ALIGNER))
     with TemporaryDirectory() as folder:
         held_out = Generator(CATALOGUE, Path(folder), HELD_OUT, seed=1)
+        natural = replace(held_out, book=replace(HELD_OUT, voices=PIPER_VOICES))
         gauges = replace(held_out, seed=2).pictures(PICTURES)  # those of seed 1 led to the witness
         samples = {
             "text": held_out.texts(TEXTS),
-            "speech": held_out.clips(CLIPS),
+            "speech, Piper": natural.clips(CLIPS, speak_naturally),
+            "speech, espeak-ng": held_out.clips(CLIPS),
             "picture and text": (generated for generated in gauges if generated.example.text),
         }
         results = {

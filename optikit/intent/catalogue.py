@@ -111,9 +111,13 @@ class Catalogue(Settings):
         return frozenset(word for phrases in self.parameter_phrases.values() for p in phrases for word in p)
 
     @cached_property
-    def units(self) -> tuple[Unit, ...]:
+    def own_units(self) -> tuple[Unit, ...]:
         measured = [*self.metrics.values(), *(p for a in self.actions.values() for p in a.params.values())]
-        return tuple(dict.fromkeys([*UNITS, *(entry.measure for entry in measured if entry.measure)]))
+        return tuple(entry.measure for entry in measured if entry.measure)
+
+    @cached_property
+    def units(self) -> tuple[Unit, ...]:
+        return tuple(dict.fromkeys([*UNITS, *self.own_units]))
 
 
 def spellings(name: str, entry: Entry) -> list[str]:

@@ -2,7 +2,7 @@
 
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import cycle, islice
 from pathlib import Path
@@ -40,12 +40,12 @@ class Generator:
             sentence = writer.write(flaw=flaw)
             yield _generated(sentence, sentence.text)
 
-    def clips(self, count: int) -> Iterator[Generated]:
+    def clips(self, count: int, speak: Callable[..., None] | None = None) -> Iterator[Generated]:
         writer = Writer(self.catalogue, self.book, generator(self.seed, "clips"))
         for number, flaw in enumerate(_flaws(count, every=4)):
             sentence, path = writer.write(flaw=flaw, spoken=True), self.folder / f"clip-{number}.wav"
             voice, speed = writer.pick(self.book.voices), writer.pick(range(145, 175))
-            synthesise(sentence.text, path, voice=voice, words_per_minute=speed)
+            (speak or synthesise)(sentence.text, path, voice=voice, words_per_minute=speed)
             yield _generated(sentence, audio=path)
 
     def pictures(self, count: int) -> Iterator[Generated]:

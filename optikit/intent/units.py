@@ -55,6 +55,7 @@ UNITS = (
     Unit("\u00b0C", "temperature", 1, ("degrees Celsius", "degrees C", "degrees")),
     Unit("\u00b0F", "temperature in Fahrenheit", 1, ("degrees Fahrenheit", "degrees F")),
 )
+PERIODS = tuple(unit for unit in UNITS if unit.dimension == "time" and unit.size >= 1)
 
 
 @cache

@@ -6,7 +6,7 @@ import soundfile
 from PIL import Image
 
 from optikit.errors import InputError
-from optikit.intent import Catalogue, IncompleteIntentError
+from optikit.intent import Catalogue, IncompleteIntentError, load_catalogue
 from optikit.intent.hearing import mend
 from optikit.intent.media import read_audio, read_image
 from optikit.intent.slots import Perception
@@ -43,6 +43,20 @@ def test_mending_never_changes_a_number_or_a_label():
     )
     assert mend("lyne two", plant, {}) == "line 2"
     assert mend("line three bay c", plant, {"entity": {"line_2": 1, "bay_b": 1}}) == "line 3 bay c"
+
+
+@pytest.mark.parametrize(
+    ("heard", "mended"),
+    [
+        ("ten mille jewels", "10 millijoules"),
+        ("three mojules", "3 mojules"),
+        ("eight micra seconds", "8 microseconds"),
+        ("eight mill seconds", "8 milliseconds"),
+        ("five minuts", "5 minutes"),
+    ],
+)
+def test_a_garbled_unit_never_gains_an_unusual_prefix(heard, mended):
+    assert mend(heard, load_catalogue(), {}) == mended
 
 
 def test_the_aligner_restores_a_bound_lost_in_speech(read):
