@@ -1,6 +1,5 @@
 """One call of a mealpy optimizer's `solve`, seeded throughout and silent."""
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from scipy.stats import cauchy, qmc
 
 from optikit.bridges.box import Box
 from optikit.bridges.mealpy_import import bounds_of, mealpy
+from optikit.bridges.process_wide import alone_and_silent
 from optikit.space.dimensions import Units
 
 Score = Callable[[Units], list[float]]  # a score for each row
@@ -72,9 +72,9 @@ class Solve:
 @contextmanager
 def contained(rng: np.random.Generator) -> Iterator[None]:
     """Wraps mealpy's turns. JADE and SHADE use SciPy's `cauchy`, which defaults to the global generator."""
-    usual, cauchy.random_state = cauchy.random_state, rng
-    try:
-        with warnings.catch_warnings(action="ignore"):
+    with alone_and_silent():
+        usual, cauchy.random_state = cauchy.random_state, rng
+        try:
             yield
-    finally:
-        cauchy.random_state = usual
+        finally:
+            cauchy.random_state = usual

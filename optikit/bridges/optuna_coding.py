@@ -1,6 +1,5 @@
 """A space as Optuna's distributions, and back."""
 
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ import numpy as np
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
+from optikit.bridges.process_wide import alone_and_silent
 from optikit.errors import InputError
 from optikit.space import Choice, Dimension, Fixed, Float, Int, Params, Permutation, Space
 from optikit.space.values import plain
@@ -110,10 +110,10 @@ def _value(dimension: Dimension, numbers: list[float]) -> Any:
 @contextmanager
 def quietly() -> Iterator[None]:
     """Without Optuna's notes on new studies, experimental arguments and infinite values."""
-    verbosity = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(max(verbosity, optuna.logging.WARNING))
-    try:
-        with warnings.catch_warnings(action="ignore"):
+    with alone_and_silent():
+        verbosity = optuna.logging.get_verbosity()
+        optuna.logging.set_verbosity(max(verbosity, optuna.logging.WARNING))
+        try:
             yield
-    finally:
-        optuna.logging.set_verbosity(verbosity)
+        finally:
+            optuna.logging.set_verbosity(verbosity)

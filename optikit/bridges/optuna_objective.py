@@ -12,6 +12,7 @@ from optikit.bridges.fairness import aims_of, constraint_of
 from optikit.bridges.lent import LentObjective
 from optikit.bridges.optuna_coding import Coding
 from optikit.objectives.base import Objective
+from optikit.objectives.loss_time import LossTimeObjective
 from optikit.space import Params, Permutation, Space
 
 CONSTRAINT = "limits"
@@ -42,7 +43,7 @@ class OptunaObjective:
             self._coding.space, params, evaluation.metrics, evaluation.error
         ).items():
             trial.set_user_attr(key, value)
-        if self._lent.limits or evaluation.violation:
+        if self._lent.limits or evaluation.violation or self._must_foresee_violations(trial):
             trial.set_constraint(CONSTRAINT, constraint_of(evaluation, self._lent.limits))
         aims = aims_of(evaluation, self._lent.metrics)
         if evaluation.value is None and isinstance(trial, optuna.Trial):
@@ -52,6 +53,14 @@ class OptunaObjective:
     def params_of(self, trial: BaseTrial) -> Params:
         """The configuration that a trial stands for, such as `study.best_trial`."""
         return self._coding.from_optuna(trial.params)
+
+    def _must_foresee_violations(self, trial: BaseTrial) -> bool:
+        """The GP refuses a constraint that some trials lack, and a function may report one at any time."""
+        return (
+            not isinstance(self._lent.objective, LossTimeObjective)
+            and isinstance(trial, optuna.Trial)
+            and isinstance(trial.study.sampler, optuna.samplers.GPSampler)
+        )
 
 
 def attributes_of(

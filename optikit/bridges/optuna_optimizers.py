@@ -130,7 +130,8 @@ class GaussianProcess(ModelBased):
     def propose(self) -> list[Params]:
         import torch  # noqa: F401  (so that its thread pool is among those limited)
 
-        with threadpool_limits(1):  # sums split among threads round differently, and a replay would fail
+        # Sums split among threads round differently, and a replay would fail. The limit is process-wide too.
+        with quietly(), threadpool_limits(1):
             return super().propose()
 
 

@@ -61,6 +61,21 @@ def test_a_sampler_takes_up_an_enqueued_trial_and_survives_pickling():
         study.sampler = pickle.loads(pickle.dumps(study.sampler))
 
 
+def test_an_enqueued_trial_takes_no_candidates_place():
+    """Optuna marks it only by an undocumented attribute."""
+
+    def proposals(*enqueued):
+        study = optuna.create_study(sampler=OptunaSampler("ga", budget=40, objective=function))
+        study.optimize(OptunaObjective(function), n_trials=1)
+        for x in enqueued:
+            study.enqueue_trial({"x": x})
+        study.optimize(OptunaObjective(function), n_trials=3 + len(enqueued))
+        return [trial.params for trial in study.trials[-3:]]
+
+    function = FunctionObjective(lambda params: params["x"], {"x": ok.Float(0, 1), "y": ok.Float(0, 1)})
+    assert proposals(1.0) == proposals()
+
+
 def test_a_sampler_copes_with_threads_failures_and_conditional_parameters():
     def uneven(trial):
         if trial.number % 7 == 3:
@@ -121,6 +136,17 @@ def test_failures_and_limits_rank_last_in_each_library():
     problem = MealpyProblem(objective, limits=limits)
     scores = [problem.obj_func([20 * x - 10]) for x in places]
     assert scores == sorted(set(scores))
+
+
+def test_optunas_gp_takes_an_objective_with_limits_of_its_own():
+    def function(params):
+        return ok.Evaluation(params["x"], violation=max(0.5 - params["x"], 0))
+
+    study = optuna.create_study(sampler=optuna.samplers.GPSampler(seed=0, n_startup_trials=2))
+    for x in (0.9, 0.1):
+        study.enqueue_trial({"x": x})
+    study.optimize(OptunaObjective(FunctionObjective(function, {"x": ok.Float(0, 1)})), n_trials=3)
+    assert study.best_value >= 0.5
 
 
 def test_an_export_reads_back_in_optuna(tmp_path):

@@ -2,9 +2,12 @@ import gc
 import math
 import sys
 import threading
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import mealpy
 import numpy as np
+import optuna
 import pytest
 from pymoo.algorithms.soo.nonconvex.ga import GA
 from pymoo.optimize import minimize as pymoo_minimize
@@ -122,6 +125,15 @@ def test_an_abandoned_mealpy_search_leaves_no_thread():
     gc.collect()
     thread.join(timeout=30)
     assert not thread.is_alive()
+
+
+@pytest.mark.parametrize("name", ["mealpy:JADE", "optuna:tpe"])
+def test_searches_in_threads_keep_their_trials_and_leave_the_process_as_it_was(name):
+    alone = search(name, 40).trials
+    before = list(warnings.filters), optuna.logging.get_verbosity()
+    with ThreadPoolExecutor(3) as threads:
+        assert all(result.trials == alone for result in threads.map(search, [name] * 3, [40] * 3))
+    assert (warnings.filters, optuna.logging.get_verbosity()) == before
 
 
 @pytest.mark.slow
