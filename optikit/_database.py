@@ -9,6 +9,13 @@ from pathlib import Path
 from optikit.errors import StorageError
 
 BUSY_SECONDS = 120
+# The primary code of these is that of a failing disk.
+_LOCKING_FAULTS = (
+    sqlite3.SQLITE_IOERR_LOCK,
+    sqlite3.SQLITE_IOERR_RDLOCK,
+    sqlite3.SQLITE_IOERR_SHMLOCK,
+    sqlite3.SQLITE_IOERR_SHMMAP,
+)
 
 
 class DamagedFileError(StorageError):
@@ -52,9 +59,16 @@ class Format:
     def explain(self, error: OSError | sqlite3.DatabaseError, path: Path) -> StorageError:
         if isinstance(error, OSError):
             return StorageError(f"{path}: cannot write the {self.what}: {error.strerror}")
-        match getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF:
+        # Errors of Python's own have no code: they are a misuse, or else stored text that is not UTF-8.
+        misused = isinstance(error, sqlite3.ProgrammingError)
+        code = getattr(
+            error, "sqlite_errorcode", sqlite3.SQLITE_MISUSE if misused else sqlite3.SQLITE_CORRUPT
+        )
+        match code & 0xFF:
             case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB | sqlite3.SQLITE_ERROR:
                 return DamagedFileError(f"{path}: the {self.what} is damaged ({error})")
+            case sqlite3.SQLITE_IOERR if code in _LOCKING_FAULTS:
+                cause = "its folder lacks file locks or shared memory, as network ones may; use a local disk"
             case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
                 cause = "the disk is full or failing; what was stored is kept, so free space and run again"
             case sqlite3.SQLITE_READONLY | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_PERM:

@@ -5,8 +5,8 @@ import json
 import logging
 import sqlite3
 import time
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -31,6 +31,7 @@ FORMAT = Format(
     ),
 )
 _ENTRIES_IN_MEMORY = 4096
+_TURN_POLL_SECONDS = 0.002
 
 
 class LossTable(Protocol):
@@ -155,17 +156,18 @@ class DiskTable:
         return held
 
     def _read(self, key: LossKey) -> Training | None:
-        rows = self._execute(
-            "SELECT seconds, CAST(outcome AS BLOB), weights, CAST(checksum AS BLOB) FROM trainings "
-            "WHERE digest = ? AND rounds >= ?",
-            (key.digest, key.rounds),
-        )
-        if not rows:
-            return None
-        seconds, outcome, weights, checksum = rows[0]
-        if checksum != _checksum(key.digest, outcome, weights).encode():
-            self._set_aside(f"{self.path}: an entry of the loss table is damaged")
-            return None
+        with self._turn():
+            rows = self._execute_in_turn(
+                "SELECT seconds, CAST(outcome AS BLOB), weights, CAST(checksum AS BLOB) FROM trainings "
+                "WHERE digest = ? AND rounds >= ?",
+                (key.digest, key.rounds),
+            )
+            if not rows:
+                return None
+            seconds, outcome, weights, checksum = rows[0]
+            if checksum != _checksum(key.digest, outcome, weights).encode():
+                self._set_aside(f"{self.path}: an entry of the loss table is damaged")
+                return None
         training = Training(**json.loads(outcome), seconds=seconds, weights=weights)
         self._remember(key, training)
         return training
@@ -176,7 +178,20 @@ class DiskTable:
         if training.weights is None:
             self._recent[key.digest] = training
 
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Sole use of the file. Renamed while open elsewhere, it would share a journal with its successor."""
+        with ExitStack() as held:
+            with suppress(OSError):  # a table in a read-only folder still answers, and is never renamed
+                lock = FileLock(f"{self.path}.lock")
+                held.enter_context(lock.acquire(BUSY_SECONDS, _TURN_POLL_SECONDS))
+            yield
+
     def _execute(self, statement: str, values: tuple[Any, ...] = ()) -> list[Any]:
+        with self._turn():
+            return self._execute_in_turn(statement, values)
+
+    def _execute_in_turn(self, statement: str, values: tuple[Any, ...]) -> list[Any]:
         try:
             return self._execute_once(statement, values)
         except DamagedFileError as error:
@@ -196,7 +211,7 @@ class DiskTable:
     def _set_aside(self, reason: str) -> None:
         aside = self.folder / f"losses.damaged-{time.time_ns()}.db"
         self._recent.clear()
-        with FORMAT.faults(self.path), suppress(FileNotFoundError):  # another process may have been first
+        with FORMAT.faults(self.path), suppress(FileNotFoundError):  # the user may have removed it
             self.path.rename(aside)
             logging.getLogger("optikit").warning("%s; it is set aside as %s", reason, aside.name)
 

@@ -70,6 +70,7 @@ class Store:
     def freeze(self) -> None:
         """Read the store as it is now from here on, whatever a run adds meanwhile."""
         self._write("BEGIN")
+        list(self._rows("SELECT count(*) FROM runs"))  # SQLite takes its snapshot at the first read
 
     def document(self, name: str) -> Any:
         """The JSON kept under `name`, or None."""
@@ -148,8 +149,9 @@ class Store:
         FORMAT.create_if_empty(connection)
         self._check(connection)
         # With a write-ahead log a commit costs microseconds, and a kill cannot tear it.
-        connection.execute("PRAGMA journal_mode = WAL")
-        connection.execute("PRAGMA synchronous = NORMAL")
+        # SQLite may decline the log without an error, and then needs every sync to survive a power cut.
+        if connection.execute("PRAGMA journal_mode = WAL").fetchall() == [("wal",)]:
+            connection.execute("PRAGMA synchronous = NORMAL")
         cleanup.callback(_fold_log, connection)
         return connection
 

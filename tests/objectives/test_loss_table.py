@@ -176,6 +176,34 @@ def test_a_damaged_table_is_set_aside_and_never_trusted(cache_dir, caplog, damag
     assert "set aside" in caplog.text
 
 
+def put_with_the_others(barrier, folders, number):
+    for folder in folders:
+        barrier.wait(60)
+        DiskTable(folder).put(LossKey.of("family", {"n": number}), Training(curves={"loss": [1.0]}))
+
+
+def test_a_table_that_several_find_damaged_is_set_aside_once(tmp_path):
+    folders, fork = [tmp_path / str(number) for number in range(30)], multiprocessing.get_context("fork")
+    for folder in folders:
+        folder.mkdir()
+        (folder / "losses.db").write_bytes(b"junk" * 900)
+    barrier = fork.Barrier(4)
+    writers = [fork.Process(target=put_with_the_others, args=(barrier, folders, n)) for n in range(4)]
+    for writer in writers:
+        writer.start()
+    for writer in writers:
+        writer.join()
+    for summary in (DiskTable(folder).summary() for folder in folders):
+        assert (summary["trainings"], len(summary["set_aside"])) == (4, 1)
+
+
+def test_a_table_answers_where_its_lock_cannot_be_made(cache_dir):
+    objective(Trainer(0.25), **NAMED)(POINT)
+    (cache_dir / "losses.db.lock").unlink(missing_ok=True)
+    (cache_dir / "losses.db.lock").mkdir()
+    assert objective(Trainer(), **NAMED).evaluate(POINT).metrics["loss"] == 0.25
+
+
 def test_a_newer_table_is_refused_and_kept(cache_dir):
     objective(Trainer(), **NAMED)(POINT)
     with closing(sqlite3.connect(cache_dir / "losses.db")) as connection:

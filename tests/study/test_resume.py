@@ -9,7 +9,7 @@ import pytest
 
 import optikit as ok
 from optikit.optimizers.koa import Kepler
-from optikit.study.store import Store
+from optikit.study.store import FORMAT, Store
 from tests.conftest import REPOSITORY
 
 SPACE = ok.Space({"x": ok.Float(0, 1), "n": ok.Int(1, 9), "p": ok.Permutation(4)})
@@ -175,6 +175,22 @@ def test_a_second_run_on_one_store_is_refused_while_readers_are_welcome(store):
             assert reader.count_trials(reader.runs()[0]) == trial.number + 1
 
     assert len(search(store, budget=3, callback=meddle).trials) == 3
+
+
+def test_a_frozen_reader_sees_nothing_that_comes_later(store):
+    with Store(store, write=True) as writer, Store(store) as reader:
+        reader.freeze()
+        writer.put_document("late", 1)
+        assert reader.document("late") is None
+
+
+def test_neither_a_closed_store_nor_a_folder_without_locks_is_called_damaged(store):
+    (closed := Store(store, write=True)).close()
+    with pytest.raises(ok.StorageError, match=r"cannot use the study store: .*closed"):
+        closed.runs()
+    fault = sqlite3.OperationalError("disk I/O error")
+    fault.sqlite_errorcode = sqlite3.SQLITE_IOERR_SHMMAP
+    assert "use a local disk" in str(FORMAT.explain(fault, store))
 
 
 @pytest.mark.parametrize(
