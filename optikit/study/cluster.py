@@ -2,6 +2,7 @@
 
 import logging
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
@@ -18,7 +19,7 @@ except ImportError:
 
 _CONNECT_SECONDS = 10
 _ROLL_CALL_SECONDS = 0.5
-_PATIENCE_SECONDS = 5  # before saying that there is no worker
+_PATIENCE_SECONDS = 5  # before saying that there is no worker, or that one stays paused
 
 
 @contextmanager
@@ -34,9 +35,9 @@ def connect(address: str) -> Iterator[Any]:
 class ClusterWorker(Worker):
     """Tasks are pinned to it. Dask would otherwise move or retry them unseen, and send the data again."""
 
-    def __init__(self, client: Any, address: str) -> None:
+    def __init__(self, client: Any, address: str, on_kill: Callable[[], None]) -> None:
         super().__init__()
-        self._client, self.address = client, address
+        self._client, self.address, self._on_kill = client, address, on_kill
         self._future: Any = None
         self._abandoned = False
 
@@ -47,22 +48,43 @@ class ClusterWorker(Worker):
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         self._abandoned = False
-        self._future = self._client.submit(function, *arguments, workers=[self.address], pure=False)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")  # the data, which travels only once
+            self._future = self._client.submit(function, *arguments, workers=[self.address], pure=False)
         return self._future
 
     def result(self, future: Any) -> Any:
-        try:
-            return future.result(timeout=_CONNECT_SECONDS)
-        except (distributed.KilledWorker, CancelledError, OSError):
-            raise WorkerLostError from None
+        """Dask would wait for ever for a result that died with its worker, so the fetch has a limit."""
+        seconds = _CONNECT_SECONDS
+        while True:
+            try:
+                return future.result(timeout=seconds)
+            except TimeoutError:
+                if future.status != "finished":
+                    raise WorkerLostError from None
+                seconds *= 4  # the worker still has it, so it is large or the link is slow
+            except (distributed.KilledWorker, CancelledError, OSError):
+                raise WorkerLostError from None
 
     def kill(self) -> None:
         """A thread cannot be stopped, so the worker is restarted, if it has a nanny to do that."""
         self._abandoned = True
         self.installed.clear()
-        if not self._future.done():
-            with suppress(OSError, ValueError, KeyError, RuntimeError):
+        self._on_kill()
+        if self._future.done():
+            return
+        try:
+            with suppress(OSError, KeyError, RuntimeError):  # it is gone already, or slow to return
                 self._client.restart_workers([self.address], timeout=_CONNECT_SECONDS)
+        except ValueError:  # it has no nanny
+            return
+        self.cancel()
+
+    def cancel(self) -> None:
+        """Dask would keep a pinned task for an address that has gone, and scale a cluster up for it."""
+        if self._future is not None and self._client.status == "running":
+            with suppress(OSError, RuntimeError):
+                self._future.cancel()
 
 
 class ClusterPool(WorkerPool):
@@ -71,20 +93,29 @@ class ClusterPool(WorkerPool):
     def __init__(self, client: Any, *, timeout: float | None = None, retries: int = 2) -> None:
         if not isinstance(client, distributed.Client):
             raise InputError(f"client must be a distributed.Client, got {client!r:.60}")
+        if client.asynchronous:
+            raise InputError("client must be a blocking distributed.Client, not an asynchronous one")
         super().__init__(timeout=timeout, retries=retries)
         self._client = client
         self._known: dict[str, ClusterWorker] = {}
-        self._next_roll_call = 0.0
+        self._next_roll_call = self._next_pause_check = 0.0
+        self._paused: set[str] = set()  # and idle, at the last check
+        self._stalled: set[str] = set()  # so at the last two
         self._complain_at: float | None = time.monotonic() + _PATIENCE_SECONDS
 
     def workers(self) -> list[Worker]:
         if time.monotonic() >= self._next_roll_call:
             self._call_roll()
-        return [worker for worker in self._known.values() if worker.free]
+        return [worker for at, worker in self._known.items() if worker.free and at not in self._stalled]
 
     def close(self) -> None:
-        with suppress(OSError, RuntimeError, OptikitError):
+        if self._client.status != "running":
+            return
+        with suppress(OSError, RuntimeError):
             self._client.cancel([job.future for job in self._jobs.values()])
+            for worker in self._known.values():
+                if not worker.free:
+                    worker.cancel()
             tokens = [token for token, _ in self._tokens.values()]
             self._client.run(tasks.uninstall, tokens, on_error="ignore")
 
@@ -93,11 +124,16 @@ class ClusterPool(WorkerPool):
             if self._client.status != "running":
                 raise OSError(f"the client is {self._client.status}")
             addresses = self._client.nthreads()
+            if time.monotonic() >= self._next_pause_check:
+                self._find_stalled()
         except (OSError, RuntimeError) as error:
             raise OptikitError(
                 f"lost the Dask scheduler ({error}); all that finished is stored, so run again to resume"
             ) from None
-        self._known = {at: self._known.get(at) or ClusterWorker(self._client, at) for at in sorted(addresses)}
+        self._known = {
+            at: self._known.get(at) or ClusterWorker(self._client, at, self._distrust_roll)
+            for at in sorted(addresses)
+        }
         now = time.monotonic()
         self._next_roll_call = now + _ROLL_CALL_SECONDS
         if addresses:
@@ -105,3 +141,20 @@ class ClusterPool(WorkerPool):
         elif self._complain_at and now > self._complain_at:
             logging.getLogger("optikit").warning("the Dask cluster has no workers; waiting for one")
             self._complain_at = None
+
+    def _distrust_roll(self) -> None:
+        """So that the next try does not go to the worker that has just been lost."""
+        self._next_roll_call = 0.0
+
+    def _find_stalled(self) -> None:
+        """Dask pauses a worker that is short of memory. It cannot spill our data, so it may never go on."""
+        paused = {
+            at
+            for at, worker in self._client.scheduler_info().get("workers", {}).items()
+            if worker["status"] == "paused" and not worker["metrics"].get("task_counts", {}).get("executing")
+        }
+        for at in sorted((paused & self._paused) - self._stalled):
+            message = "the Dask worker %s stays paused for lack of memory; raise its --memory-limit"
+            logging.getLogger("optikit").warning(message, at)
+        self._paused, self._stalled = paused, paused & self._paused
+        self._next_pause_check = time.monotonic() + _PATIENCE_SECONDS

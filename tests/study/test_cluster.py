@@ -8,6 +8,8 @@ import distributed
 import pytest
 
 import optikit as ok
+from optikit.study import cluster
+from optikit.study.pool import WorkerLostError
 from tests.study.kills import OBJECTIVE, Workspace, wait_until
 
 # The loss notes in the worker's own folder each time that it arrives there.
@@ -32,7 +34,7 @@ space = {""",
 @pytest.fixture
 def scheduler():
     options = {"n_workers": 0, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_port": 0}
-    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
+    with distributed.LocalCluster(**options) as local, distributed.Client(local) as client:
         yield client
 
 
@@ -110,3 +112,66 @@ def test_a_client_from_python_with_a_timeout(scheduler, start_worker):
         3: None,
         4: None,
     }
+
+
+def task_states(client):
+    return client.run_on_scheduler(lambda dask_scheduler: [t.state for t in dask_scheduler.tasks.values()])
+
+
+def test_a_worker_without_a_nanny_sits_out_and_a_dead_one_leaves_no_task(scheduler, start_worker):
+    process, _ = start_worker("--no-nanny")
+    scheduler.wait_for_workers(1, timeout=120)
+    (worker,) = cluster.ClusterPool(scheduler).workers()
+    worker.call(time.sleep, 600).add_done_callback(id)
+    wait_until(lambda: task_states(scheduler) == ["processing"])
+    worker.kill()
+    assert not worker.free
+    assert worker.address in scheduler.nthreads()
+
+    process.kill()
+    wait_until(lambda: task_states(scheduler) == ["no-worker"])
+    worker.kill()
+    wait_until(lambda: not task_states(scheduler))
+
+
+def test_a_slow_result_is_awaited_and_a_lost_one_is_not(scheduler, start_worker, monkeypatch, recwarn):
+    class Slow:
+        def __init__(self, data):
+            self.size = len(data)
+
+        def __reduce__(self):
+            time.sleep(1)
+            return int, (self.size,)
+
+    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 0.3)
+    process, _ = start_worker("--no-nanny")
+    scheduler.wait_for_workers(1, timeout=120)
+    (worker,) = cluster.ClusterPool(scheduler).workers()
+    wait_until((future := worker.call(Slow, bytes(11_000_000))).done)
+    assert worker.result(future) == 11_000_000
+    assert not [warning for warning in recwarn if "large graph" in str(warning.message)]
+
+    process.kill()
+    with pytest.raises(WorkerLostError):
+        worker.result(future)
+
+
+def test_a_worker_that_stays_paused_holds_nothing_up(scheduler, start_worker, monkeypatch, caplog):
+    monkeypatch.setattr(cluster, "_PATIENCE_SECONDS", 0.5)
+    start_worker("--no-nanny", DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE="0.00001")
+    start_worker("--no-nanny")
+    wait_until(
+        lambda: (
+            {one["status"] for one in scheduler.scheduler_info()["workers"].values()} == {"paused", "running"}
+        )
+    )
+    result = ok.minimize(lambda p: p["n"], {"n": ok.Int(1, 4)}, optimizer="grid", client=scheduler)
+    assert sorted(trial.value for trial in result.trials) == [1, 2, 3, 4]
+    assert caplog.text.count("stays paused") == 1
+    wait_until(lambda: not task_states(scheduler))
+
+
+def test_a_closed_client_is_named(scheduler):
+    scheduler.close()
+    with pytest.raises(ok.OptikitError, match="the client is closed"):
+        ok.minimize(lambda p: p["n"], {"n": ok.Int(1, 4)}, optimizer="grid", client=scheduler)
