@@ -1,0 +1,33 @@
+import pytest
+
+import optikit as ok
+from optikit.optimizers.registry import optimizer_class
+
+REAL, WHOLE = ok.Float(0, 1), ok.Int(0, 9)
+
+
+@pytest.mark.parametrize(
+    ("space", "budget", "expected"),
+    [
+        ({"a": WHOLE, "b": WHOLE}, 100, "grid"),
+        ({"a": REAL, "fixed": 3}, 500, "pso"),
+        ({"a": REAL}, 501, "ga"),
+        ({"a": REAL, "b": WHOLE}, 100, "pso"),
+        ({"a": REAL, "b": WHOLE}, 101, "ga"),
+        ({"a": REAL, "b": ok.Choice(["x", "y"])}, 50, "ga"),
+        ({"order": ok.Permutation(8)}, 50, "ga"),
+    ],
+)
+def test_the_choice_follows_space_and_budget(space, budget, expected):
+    assert type(ok.create_optimizer("auto", space, budget=budget)) is optimizer_class(expected)
+
+
+def test_a_larger_budget_keeps_the_trials_of_another_choice(tmp_path):
+    def run(budget):
+        return ok.minimize(lambda p: p["a"] + p["b"], {"a": REAL, "b": WHOLE}, budget=budget, store=store)
+
+    store = tmp_path / "run.db"
+    short, long = run(60), run(200)
+    assert [trial.params for trial in long.trials[:60]] == [trial.params for trial in short.trials]
+    assert len(long.trials) == 200
+    assert run(200).trials == long.trials
