@@ -1,12 +1,14 @@
 """Every optimizer on exhaustive loss tables: 20 seeds, five settings of weights and capacity, 30 trainings.
 
-    python -m benchmarks.nested
+    python -m benchmarks.nested fan      (or cwru, or simulated)
 
 The tables come from benchmarks.loss_tables. `nested` was tuned on the simulated one only.
 """
 
+import argparse
 import json
 import time
+from functools import partial
 
 import joblib
 import numpy as np
@@ -15,7 +17,7 @@ from scipy import stats
 import optikit as ok
 from benchmarks.loss_tables import FOLDER
 from benchmarks.progress import Progress, print_table
-from benchmarks.table_problems import SEEDS, SETTINGS, key_of, read_rows, table_problem
+from benchmarks.table_problems import SEEDS, SETTINGS, TABLES, key_of, read_rows, table_problem
 from optikit.report.statistics import holm
 
 TRAININGS, BUDGET = 30, 2000
@@ -97,15 +99,15 @@ def report(table, outcomes):
 
 
 def main():
-    progress = Progress("nested")
-    for table in ("fan", "cwru", "simulated"):
-        outcomes = {
-            name: progress.measure(f"{table} {name}", lambda t=table, n=name: in_parallel(runs, t, n))
-            for name in OPTIMIZERS
-        }
-        winners = sorted({tuple(outcome["key"]) for own in outcomes.values() for outcome in own})
-        (FOLDER.parent / ".progress" / f"winners-{table}.json").write_text(json.dumps(winners))
-        report(table, outcomes)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("table", choices=TABLES)
+    parser.add_argument("--fresh", action="store_true")
+    table = parser.parse_args().table
+    progress = Progress(f"nested-{table}")
+    outcomes = {name: progress.measure(name, partial(in_parallel, runs, table, name)) for name in OPTIMIZERS}
+    winners = sorted({tuple(outcome["key"]) for own in outcomes.values() for outcome in own})
+    (FOLDER.parent / ".progress" / f"winners-{table}.json").write_text(json.dumps(winners))
+    report(table, outcomes)
 
 
 if __name__ == "__main__":
