@@ -65,8 +65,7 @@ class AsynchronousFile(FederatedFile):
             loss = self.shared_loss(
                 loading, distinct_by, lambda: AsynchronousLoss(*parts, scores=scores, clock=clock)
             )
-        space, place = loading.space(self.space)
-        with located(place):
+        with loading.space(self.space) as space:
             return AsynchronousObjective(
                 space, loss, weights, cost=self.cost, loss_on=self.loss_on, name=loading.path.stem
             )

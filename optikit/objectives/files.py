@@ -1,7 +1,8 @@
 """What every kind of objective file shares: its space, and overrides of its keys."""
 
 from abc import abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
@@ -39,8 +40,9 @@ class Loading:
             path = find_file("search_spaces", given, named_in=self.path)
         return read_toml(path), str(path)
 
-    def space(self, own: Any, *, permutation_size: int | None = None) -> tuple[Space, str]:
-        """The space to search, and where to say that a fault in it lies."""
+    @contextmanager
+    def space(self, own: Any, *, permutation_size: int | None = None) -> Iterator[Space]:
+        """The space to search. A fault found inside is blamed on its file, or on a change that it names."""
         given, place = self._space_table(own)
         if given is None and not self.space_changes:
             raise InputError(f"{self.path}: no search space is given; name one with the key space")
@@ -50,10 +52,15 @@ class Loading:
             space = (
                 given if isinstance(given, Space) else space_from_table(_sized(given or {}, permutation_size))
             )
-        if not self.space_changes:
-            return space, place
-        with located("space"):
-            return override_space(space, _sized(self.space_changes, permutation_size)), "space"
+        if self.space_changes:
+            with located("space"):
+                space = override_space(space, _sized(self.space_changes, permutation_size))
+        try:
+            yield space
+        except InputError as fault:
+            changed = any(name in str(fault).partition(";")[0] for name in self.space_changes)
+            with located("space" if changed else place):
+                raise
 
 
 class Overrides(NamedTuple):

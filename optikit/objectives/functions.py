@@ -117,8 +117,7 @@ class SyntheticFile(ObjectiveFile):
         if loading.data is not None:
             raise InputError(f"{loading.path}: a test function takes no data file")
         objective = self._objective()
-        space, place = loading.space(objective.space if self.space is None else self.space)
-        with located(place):
+        with loading.space(objective.space if self.space is None else self.space) as space:
             _check_fits(space, objective.space)
         return objective.with_space(space)
 

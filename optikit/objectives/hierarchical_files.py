@@ -26,8 +26,7 @@ class HierarchicalFile(FederatedFile):
             loss = self.shared_loss(
                 loading, [names, edge_of], lambda: HierarchicalLoss(*parts, edge_of=edge_of)
             )
-        space, place = loading.space(self.space, permutation_size=clock.reference.clients)
-        with located(place):
+        with loading.space(self.space, permutation_size=clock.reference.clients) as space:
             return HierarchicalObjective(
                 space, loss, clock, weights, loss_on=self.loss_on, name=loading.path.stem
             )

@@ -9,7 +9,7 @@ from types import ModuleType
 import cloudpickle
 
 from optikit._user_code import callable_in, make_importable, run_source, source_digest
-from optikit.errors import InputError, located
+from optikit.errors import InputError
 from optikit.objectives.base import FunctionObjective, Objective
 from optikit.objectives.evaluation import describe_error
 from optikit.objectives.files import Loading, ObjectiveFile
@@ -39,12 +39,11 @@ class PythonFile(ObjectiveFile):
         module = loading.shared[key]
         target = callable_in(module, name, place=place, kind="objective")
         own_space = target.space if isinstance(target, Objective) else getattr(module, "space", None)
-        space, where = loading.space(own_space if self.space is None else self.space)
-        if isinstance(target, Objective):
-            with located(where):
+        with loading.space(own_space if self.space is None else self.space) as space:
+            if isinstance(target, Objective):
                 objective = target.with_space(space)
-        else:
-            objective = FunctionObjective(target, space, name=f"{Path(place).name}:{name}")
+            else:
+                objective = FunctionObjective(target, space, name=f"{Path(place).name}:{name}")
         # Without a version, only the source can tell a stored run that the objective has changed.
         objective.version = str(self.version or objective.version or f"source {module_digest(module)}")
         return self._weighted(objective)

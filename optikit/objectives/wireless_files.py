@@ -48,8 +48,7 @@ class WirelessFile(FederatedFile):
                 loss.setup({})
         metric = "r2" if dataset.classes is None else "accuracy"
         target = None if self.target is None else Target(metric, self.target)
-        space, place = loading.space(self.space)
-        with located(place):
+        with loading.space(self.space) as space:
             return WirelessObjective(
                 space, loss, weights, target=target, loss_on=self.loss_on, name=loading.path.stem
             )
