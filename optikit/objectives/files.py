@@ -89,11 +89,12 @@ class OverridableFile(Settings):
     def rooted(cls, overrides: Overrides) -> dict[str, Any]:
         """The values, with paths that no longer depend on where they were given."""
         tables = {name: getattr(info.annotation, "paths", ()) for name, info in cls.model_fields.items()}
+        tables_of_paths = [key for key in cls.paths if cls.model_fields[key].annotation == dict[str, str]]
 
         def root(key: str, value: Any, paths: Collection[str]) -> Any:
             if not isinstance(value, Mapping):
                 return rooted(key, value, overrides.folder) if key in paths else value
-            inner = value if key == "policies" else tables.get(key, ())
+            inner = value if key in tables_of_paths else tables.get(key, ())
             return {name: root(name, item, inner) for name, item in value.items()} if inner else value
 
         paths = {*cls.paths, *chain(*tables.values())}
