@@ -60,16 +60,26 @@ def open_objective(
         with located(path):
             raise unknown("kind", kind, _KINDS)
     reader: type[ObjectiveFile] = resolve_name(_KINDS[kind])
-    overrides: dict[str, Any] = reduce(merge, map(reader.rooted, layers), {})
+    loading = Loading(path, content, data, space, {}, {} if shared is None else shared)
+    given = [reader.rooted(layer) for layer in layers if layer.values]
+    parameters = loading.parameter_names() if given else []
+    overrides: dict[str, Any] = reduce(merge, (_aimed_at_space(one, parameters, reader) for one in given), {})
+    space_changes = overrides.pop("space", {})
+    return reader.read(path, content, overrides).build(replace(loading, space_changes=space_changes))
+
+
+def _aimed_at_space(
+    layer: dict[str, Any], parameters: list[str], reader: type[ObjectiveFile]
+) -> dict[str, Any]:
+    """The space has the last word on its parameters, so that is where an override of one must land."""
+    overrides = dict(layer)
     space_changes = overrides.pop("space", {})
     if not isinstance(space_changes, Mapping):
         raise InputError(f"space: should be a table of changed parameters here, not {space_changes!r:.60}")
-    loading = Loading(path, content, data, space, {}, {} if shared is None else shared)
-    # The space has the last word on its parameters, so that is where an override of one must land.
-    for name in loading.parameter_names() if overrides else ():
+    for name in parameters:
         if name in overrides and not (name in reader.model_fields and isinstance(overrides[name], Mapping)):
             space_changes = {name: overrides.pop(name), **space_changes}
         for table in overrides.keys() & {"model", "training", "deployment"}:
             if isinstance(overrides[table], Mapping) and name in overrides[table]:
                 space_changes = {name: overrides[table][name], **space_changes}
-    return reader.read(path, content, overrides).build(replace(loading, space_changes=space_changes))
+    return overrides | {"space": space_changes}

@@ -1,4 +1,4 @@
-"""A relative path in an override starts where the override was given, not at the objective file."""
+"""Overrides come in layers: the later wins, and a relative path starts where its layer was given."""
 
 from pathlib import Path
 
@@ -61,3 +61,18 @@ def test_timings_with_other_edges_than_the_file_times(tmp_path):
     (tmp_path / "t.csv").write_text(f"{HEADER}\na,e,1,2\nb,f,2,1\n")
     with pytest.raises(ok.InputError, match="edge_time has 3 entries, but the timings file has 2 edges"):
         ok.load_objective("quickstart", timings=tmp_path / "t.csv")
+
+
+@pytest.mark.parametrize(
+    ("typed", "widths"),
+    [
+        ({}, ok.Int(8, 32, step=8)),
+        ({"hidden_size": {"high": 48}}, ok.Int(8, 48, step=8)),
+        ({"hidden_size": {"low": 16}}, ok.Int(16, 32, step=8)),
+        ({"hidden_size": 16}, 16),
+        ({"model": {"hidden_size": 16}}, 16),
+    ],
+)
+def test_a_typed_parameter_wins_over_the_studys_space(typed, widths):
+    space = load_study("quickstart", changes=typed).scenarios[0].objective.space
+    assert space["hidden_size"] == ok.Space({"hidden_size": widths})["hidden_size"]
