@@ -113,9 +113,9 @@ class ClusterPool(WorkerPool):
             return
         with suppress(OSError, RuntimeError):
             self._client.cancel([job.future for job in self._jobs.values()])
+            # A finished task too stays on the cluster until its future is collected, which may be much later.
             for worker in self._known.values():
-                if not worker.free:
-                    worker.cancel()
+                worker.cancel()
             tokens = [token for token, _ in self._tokens.values()]
             self._client.run(tasks.uninstall, tokens, on_error="ignore")
 
