@@ -12,7 +12,7 @@ import numpy as np
 import optikit as ok
 from benchmarks.progress import Progress, print_table
 from optikit.objectives.loss import Request
-from optikit.study.study import load_study
+from optikit.study.definition import load_study
 
 BUDGET = 50
 TUNING_SEED, FRESH_SEEDS = 0, range(1, 8)

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import optikit
 from optikit.data.samples import FederatedData
-from optikit.federated.hierarchical import train_hierarchical
+from optikit.federated.hierarchical.rounds import train_hierarchical
+from optikit.federated.hierarchical.settings import TrainingSettings
 from optikit.federated.scoring import TrainedModel
-from optikit.federated.settings import ModelSettings, TrainingSettings
+from optikit.federated.settings import ModelSettings
 
 
 class Work(NamedTuple):

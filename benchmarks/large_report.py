@@ -13,8 +13,8 @@ from pathlib import Path
 
 import optikit as ok
 from benchmarks.progress import Progress, print_table
+from optikit.study.definition import load_study
 from optikit.study.execution import execute_study
-from optikit.study.study import load_study
 
 FOLDER = Path(__file__).parent / ".progress" / "large-report"
 STUDY = """

@@ -9,8 +9,8 @@ import timeit
 import numpy as np
 
 from benchmarks.progress import Progress, print_table
-from optikit._settings import read_toml
-from optikit._workspace_files import find_file
+from optikit.config.toml import read_toml
+from optikit.config.workspace import find_file
 from optikit.schedule import Deployment, best_priority, total_time
 from tests.schedule.by_ticks import time_by_ticks
 

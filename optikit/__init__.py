@@ -3,10 +3,17 @@
 from importlib.metadata import version as _version
 from typing import TYPE_CHECKING, Any
 
-from optikit.errors import AskTellError, InputError, NoResultError, OptikitError, ResumeError, StorageError
+from optikit.core.errors import (
+    AskTellError,
+    InputError,
+    NoResultError,
+    OptikitError,
+    ResumeError,
+    StorageError,
+)
+from optikit.core.evaluation import Evaluation
 from optikit.objectives.base import Objective
-from optikit.objectives.evaluation import Evaluation
-from optikit.objectives.loading import load_objective
+from optikit.objectives.files import load_objective
 from optikit.objectives.loss_time import LossTimeObjective
 from optikit.optimizers import Candidate, Optimizer, create_optimizer, optimizer_names
 from optikit.space import Choice, Float, Int, Permutation, Space, repair_priority

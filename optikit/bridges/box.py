@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from optikit.errors import InputError
+from optikit.core.errors import InputError
 from optikit.space import Params, Space
 from optikit.space.dimensions import Units
 

@@ -4,8 +4,8 @@ import math
 import sys
 from collections.abc import Sequence
 
-from optikit.errors import InputError, unknown
-from optikit.objectives.evaluation import Evaluation
+from optikit.core.errors import unknown
+from optikit.core.evaluation import Evaluation
 from optikit.objectives.limits import Limits
 from optikit.optimizers.problem import Problem
 
@@ -25,7 +25,7 @@ def aims_of(evaluation: Evaluation, metrics: Sequence[str] | None) -> list[float
         return [math.inf] * len(metrics or [None])
     for name in metrics or ():
         if name not in evaluation.metrics:
-            raise InputError(f"metrics: {unknown('metric', name, evaluation.metrics)}")
+            raise unknown("metric", name, evaluation.metrics, key="metrics")
     aims = [evaluation.metrics[name] for name in metrics] if metrics else [evaluation.value]
     return [math.inf if math.isnan(aim) else aim for aim in aims]
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from optikit.errors import InputError, unknown
+from optikit.core.errors import InputError, unknown
+from optikit.core.evaluation import Evaluation
 from optikit.objectives.base import Objective
-from optikit.objectives.evaluation import Evaluation
 from optikit.objectives.limits import apply_limits, parse_limits
 from optikit.space import Params
 

@@ -1,7 +1,7 @@
 """mealpy, which is an extra, and the box in which it searches."""
 
 from optikit.bridges.box import Box
-from optikit.errors import InputError
+from optikit.core.errors import InputError
 from optikit.space import Space
 
 try:

@@ -10,13 +10,13 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field, create_model
 
-from optikit._seeds import generator
 from optikit.bridges.fairness import Scores, peer_population
 from optikit.bridges.handover import Handover
 from optikit.bridges.mealpy_import import mealpy, mealpy_box
 from optikit.bridges.mealpy_solve import Solve, contained
-from optikit.errors import InputError, unknown
-from optikit.objectives.evaluation import Evaluation, describe_error
+from optikit.core.errors import InputError, unknown
+from optikit.core.evaluation import Evaluation, describe_error
+from optikit.core.randomness import generator
 from optikit.optimizers.base import Optimizer
 from optikit.optimizers.population import best_first
 from optikit.optimizers.problem import Problem

@@ -10,9 +10,9 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
 from optikit.bridges.process_wide import alone_and_silent
-from optikit.errors import InputError
+from optikit.core.errors import InputError
+from optikit.core.values import plain
 from optikit.space import Choice, Dimension, Fixed, Float, Int, Params, Permutation, Space
-from optikit.space.values import plain
 
 
 @dataclass(frozen=True)

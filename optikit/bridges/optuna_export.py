@@ -17,7 +17,7 @@ from optuna.study import StudyDirection
 
 from optikit.bridges.optuna_coding import Coding, quietly
 from optikit.bridges.optuna_objective import attributes_of
-from optikit.errors import StorageError
+from optikit.core.errors import StorageError
 from optikit.space import Space
 
 _TRIAL = "INSERT INTO trials (number, study_id, state, datetime_start, datetime_complete) VALUES (?,?,?,?,?)"

@@ -14,8 +14,8 @@ from threadpoolctl import threadpool_limits
 from optikit.bridges.fairness import Scores, constraint_of
 from optikit.bridges.optuna_coding import Coding, quietly
 from optikit.bridges.optuna_objective import CONSTRAINT
-from optikit.errors import InputError
-from optikit.objectives.evaluation import Evaluation
+from optikit.core.errors import InputError
+from optikit.core.evaluation import Evaluation
 from optikit.optimizers.base import Optimizer
 from optikit.optimizers.problem import Problem
 from optikit.space import Params

@@ -11,11 +11,11 @@ from optuna.distributions import BaseDistribution
 from optuna.search_space import intersection_search_space
 from optuna.trial import FrozenTrial, TrialState
 
-from optikit._seeds import generator
 from optikit.bridges.optuna_coding import Coding
-from optikit.errors import InputError, located
+from optikit.core.errors import InputError, located
+from optikit.core.evaluation import Evaluation
+from optikit.core.randomness import generator
 from optikit.objectives.base import Objective
-from optikit.objectives.evaluation import Evaluation
 from optikit.optimizers.base import Candidate, Optimizer
 from optikit.optimizers.registry import build_optimizer, define_problem, optimizer_class
 

@@ -19,8 +19,8 @@ from pymoo.operators.mutation.pm import PM
 
 from optikit.bridges.box import Box
 from optikit.bridges.fairness import aims_of, constraint_of, peer_population
-from optikit.errors import InputError
-from optikit.objectives.evaluation import Evaluation
+from optikit.core.errors import InputError
+from optikit.core.evaluation import Evaluation
 from optikit.optimizers.base import Optimizer
 from optikit.optimizers.problem import Problem
 from optikit.space import Float, Params
@@ -151,7 +151,9 @@ class DifferentialEvolution(PymooOptimizer):
         super().__init__(problem, settings)
         least = 2 + 2 * int(settings.variant.split("/")[2])  # the target, the base, and each difference's two
         if settings.pop_size and settings.pop_size < least:
-            raise InputError(f"pop_size: {settings.variant} needs at least {least}, got {settings.pop_size}")
+            raise InputError(
+                f"{settings.variant} needs at least {least}, got {settings.pop_size}", key="pop_size"
+            )
         self.size = max(self.size, least)
 
     def algorithm(self) -> Any:

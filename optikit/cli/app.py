@@ -10,7 +10,7 @@ import typer
 from optikit import __version__
 from optikit.cli import cache, controller, data, evaluate, intent, report, run, schedule, strategy, workspace
 from optikit.cli.terminal import say
-from optikit.errors import NoResultError, OptikitError
+from optikit.core.errors import NoResultError, OptikitError
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None

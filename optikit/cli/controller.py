@@ -10,9 +10,9 @@ from rich.progress import Progress
 from optikit.cli.evaluate import ObjectiveName
 from optikit.cli.options import Changes, Data, Json, parse_assignments
 from optikit.cli.terminal import console, print_json, print_table, say
-from optikit.errors import InputError
-from optikit.objectives.files import Overrides
-from optikit.objectives.loading import open_objective
+from optikit.config.overrides import Overrides
+from optikit.core.errors import InputError
+from optikit.objectives.files import open_objective
 
 _ASSESSED_ROUNDS = 200
 _TITLES = {
@@ -34,7 +34,7 @@ def controller(
     """Pre-train a wireless objective's controller, save it, and compare it with the exact optimum."""
     from optikit.federated.wireless import pretrain_controller
     from optikit.federated.wireless.assessment import assess
-    from optikit.objectives.wireless import WirelessObjective
+    from optikit.federated.wireless.objective import WirelessObjective
 
     if out.is_dir() or not out.parent.is_dir():
         raise InputError(f"--out {out}: should be a file in a folder that exists")
@@ -42,8 +42,8 @@ def controller(
         raise InputError(f"--out {out}: the file exists; --force replaces it")
     objective = open_objective(name, Overrides(parse_assignments("--set", changes)), data=data)
     if not isinstance(objective, WirelessObjective):
-        raise InputError(f'{name}: only an objective of the kind "wireless" has a controller')
-    system, settings, terminal = objective.system(), objective.loss.shelf.settings, console(stderr=True)
+        raise InputError('only an objective of the kind "wireless" has a controller', key=name)
+    system, settings, terminal = objective.system(), objective.loss.policies.settings, console(stderr=True)
     with Progress(console=terminal, transient=True, disable=not terminal.is_terminal) as bar:
         task = bar.add_task("pre-training", total=settings.updates)
         trained = pretrain_controller(

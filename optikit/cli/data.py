@@ -8,14 +8,14 @@ from typing import Annotated, Any
 
 import typer
 
-from optikit._settings import read_toml
 from optikit.cli.options import Data, Json, parse_assignments
 from optikit.cli.terminal import print_json, print_table, say
+from optikit.config.toml import read_toml
+from optikit.core.errors import InputError, located, unknown
 from optikit.data.loading import read_dataset
 from optikit.data.names import counted
 from optikit.data.settings import DataSettings
 from optikit.data.splits import SPLITS
-from optikit.errors import InputError, located, unknown
 
 Label = Annotated[str | None, typer.Option("--label", metavar="COLUMN", help="The column to predict.")]
 Client = Annotated[
@@ -91,8 +91,8 @@ def pointing_to_set(prefix: str = "") -> Iterator[None]:
 def _as_objective_reads(path: Path, source: Path | None, given: Mapping[str, Any]) -> dict[str, Any]:
     table = read_toml(path).get("data")
     if not isinstance(table, dict):
-        raise InputError(f"{path}: has no [data] table")
-    with located(f"{path}: data"):
+        raise InputError("has no [data] table", file=path)
+    with located(path, "data"):
         settings = DataSettings.parse(table | dict(given))
     return read_dataset(settings, path.parent, source).summary
 

@@ -7,11 +7,11 @@ import typer
 
 from optikit.cli.options import Changes, Data, Json, Parameters, parse_assignments
 from optikit.cli.terminal import print_json, print_table, say, shown_params
-from optikit.errors import NoResultError, OptikitError, located
+from optikit.config.overrides import Overrides
+from optikit.core.errors import NoResultError, OptikitError, located
+from optikit.core.evaluation import describe_error
 from optikit.objectives.base import Objective
-from optikit.objectives.evaluation import describe_error
-from optikit.objectives.files import Overrides
-from optikit.objectives.loading import open_objective
+from optikit.objectives.files import open_objective
 from optikit.space import Params, Permutation
 
 ObjectiveName = Annotated[str, typer.Argument(metavar="OBJECTIVE", help="An objective's name or path.")]

@@ -10,7 +10,7 @@ from optikit import intent as extra
 from optikit.cli.options import Json
 from optikit.cli.strategy import print_verdict
 from optikit.cli.terminal import print_json, print_table, say
-from optikit.errors import InputError
+from optikit.core.errors import InputError
 from optikit.intent import defaults
 from optikit.strategy import save_strategy
 

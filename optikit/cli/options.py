@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from optikit.errors import InputError
-from optikit.objectives.files import merge
+from optikit.config.overrides import merge
+from optikit.core.errors import InputError
 
 Data = Annotated[Path | None, typer.Option("--data", metavar="PATH", help="The data file or folder.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]

@@ -6,10 +6,10 @@ from typing import Self
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from optikit.cli.terminal import console, printable, say, shown
+from optikit.study.definition import Study
 from optikit.study.plan import RunPlan
 from optikit.study.result import Result, Trial
 from optikit.study.run import Run
-from optikit.study.study import Study
 
 _REDRAW_SECONDS = 0.2
 _LINE_SECONDS = 10

@@ -15,10 +15,10 @@ from optikit.cli.options import Changes, Data, Json, parse_assignments
 from optikit.cli.progress import StudyProgress
 from optikit.cli.results import conclude
 from optikit.cli.terminal import say
-from optikit.errors import InputError
+from optikit.core.errors import InputError
+from optikit.study.definition import Study, load_study
 from optikit.study.execution import execute_study
 from optikit.study.runner import MAX_WORKERS
-from optikit.study.study import Study, load_study
 
 
 def run(

@@ -8,17 +8,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from optikit._toml_text import comment, keys
 from optikit.cli.data import pointing_to_set, print_summary
 from optikit.cli.terminal import say
+from optikit.config.toml import comment, keys
+from optikit.core.errors import InputError, StorageError
 from optikit.data import Dataset
 from optikit.data.loading import read_dataset
 from optikit.data.settings import DataSettings
 from optikit.data.suggest import Rows, suggest
 from optikit.data.timings import read_timings
-from optikit.errors import InputError, StorageError
+from optikit.federated.hierarchical.objective import HierarchicalFile
 from optikit.objectives.files import Loading
-from optikit.objectives.hierarchical_files import HierarchicalFile
 
 Table = dict[str, Any]
 

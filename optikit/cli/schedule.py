@@ -5,13 +5,13 @@ from typing import Annotated, Any
 
 import typer
 
-from optikit._settings import read_toml
 from optikit.cli.evaluate import completed
 from optikit.cli.options import Changes, Data, Json, Parameters, parse_assignments
 from optikit.cli.terminal import print_json, print_table, say, shown
-from optikit.errors import InputError, located
-from optikit.objectives.files import Overrides, merge
-from optikit.objectives.loading import open_objective
+from optikit.config.overrides import Overrides, merge
+from optikit.config.toml import read_toml
+from optikit.core.errors import InputError, located
+from optikit.objectives.files import open_objective
 from optikit.schedule.priorities import MAX_EFFORT, RULES, BestPriority, rule_priority, search_priority
 from optikit.schedule.simulator import Workload
 
@@ -49,7 +49,7 @@ def schedule(
 def _objective_workload(
     name: str, data: Path | None, overrides: dict[str, Any], given: dict[str, Any]
 ) -> Workload:
-    from optikit.objectives.hierarchical import HierarchicalObjective
+    from optikit.federated.hierarchical.objective import HierarchicalObjective
 
     # Nothing is searched but the priority, so a value outside the space's range is as good as any.
     objective = open_objective(name, Overrides(overrides), Overrides({"space": given}), data=data)
@@ -61,13 +61,13 @@ def _objective_workload(
 def _bare_workload(
     content: dict[str, Any], path: Path, overrides: dict[str, Any], given: dict[str, Any]
 ) -> Workload:
-    from optikit.objectives.deployments import ScheduleFile
+    from optikit.federated.hierarchical.objective import ScheduleFile
 
     content = merge(content, {"training": given})
     if "capacity" in given:
         overrides = {**overrides, "capacity": content["training"].pop("capacity")}
     if "capacity" not in {**content.get("deployment", {}), **overrides, **overrides.get("deployment", {})}:
-        raise InputError(f"{path}: say how many uploads fit at once, as in --set capacity=3")
+        raise InputError("say how many uploads fit at once, as in --set capacity=3", file=path)
     file = ScheduleFile.read(path, content, ScheduleFile.rooted(Overrides(overrides)))
     with located(path):
         return file.workload(path.parent)

@@ -9,9 +9,9 @@ import typer
 
 from optikit.cli.options import Json, parse_assignments
 from optikit.cli.terminal import print_json, print_table, say, shown
-from optikit.errors import InputError
+from optikit.config.overrides import merge
+from optikit.core.errors import InputError
 from optikit.federated.settings import ModelSettings
-from optikit.objectives.files import merge
 from optikit.strategy import Satisfaction, Strategy, check_strategy, configure, load_mapping, load_strategy
 from optikit.strategy.configuration import as_stated
 from optikit.strategy.files import write_text

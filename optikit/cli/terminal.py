@@ -9,7 +9,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from optikit.space.values import plain
+from optikit.core.values import plain
 
 _PIPED_WIDTH = 160
 

@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
-from optikit._settings import read_toml
-from optikit._workspace_files import FOLDERS, SHIPPED, Folder
 from optikit.cli.data import Client, DataChanges, Label, RowsAre, checked_rows, given_settings
 from optikit.cli.options import Data, Json
 from optikit.cli.terminal import print_json, print_table, say
-from optikit.errors import InputError, StorageError
+from optikit.config.toml import read_toml
+from optikit.config.workspace import FOLDERS, SHIPPED, Folder
+from optikit.core.errors import InputError, StorageError
 from optikit.optimizers import optimizer_names
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
-from optikit._cache import cache_folder
-from optikit.errors import InputError
+from optikit.cache.folder import cache_folder
+from optikit.core.errors import InputError
 
 _TIMEOUT_SECONDS = 20
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from optikit.core.errors import InputError
 from optikit.data.dataset import Dataset
 from optikit.data.labels import Place, check_class_sizes, number_classes, numbered
 from optikit.data.reading import Reading
@@ -14,7 +15,6 @@ from optikit.data.samples import Samples
 from optikit.data.scaling import Scaling
 from optikit.data.settings import DataSettings
 from optikit.data.splits import SPLITS, TRAIN, assign_splits, complete_splits
-from optikit.errors import InputError
 
 Rows = NDArray[np.int64]
 Encode = Callable[[Rows], NDArray[np.float32]]

@@ -9,12 +9,12 @@ from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
+from optikit.core.errors import InputError
 from optikit.data.limits import MAX_FILES, check_bytes
 from optikit.data.names import counted, natural_key, quoted, tidy
 from optikit.data.reading import Reading
 from optikit.data.settings import DataSettings
 from optikit.data.splits import TEST, TRAIN, VALIDATION
-from optikit.errors import InputError
 
 TABLES = {".csv", ".tsv", ".parquet", ".pq"}
 PLAIN_TEXT = {".txt", ".dat"}
@@ -66,7 +66,7 @@ def find_files(path: Path, settings: DataSettings, reading: Reading) -> list[Dat
     except OSError as error:
         raise InputError(f"{error.filename}: {error.strerror}") from None
     if odd := [file for file in files if not file.path.is_file()]:
-        raise InputError(f"{odd[0].path}: not an ordinary file; save the data to one first")
+        raise InputError("not an ordinary file; save the data to one first", file=odd[0].path)
     reading.files = len(files)
     return _with_given_splits(files, reading)
 
@@ -88,7 +88,7 @@ def _with_given_splits(files: list[DataFile], reading: Reading) -> list[DataFile
 def _in_folder(folder: Path, settings: DataSettings, reading: Reading) -> list[DataFile]:
     found = [DataFile(path, path.relative_to(folder)) for path in islice(_walk(folder), MAX_FILES + 1)]
     if len(found) > MAX_FILES:
-        raise InputError(f"{folder}: holds more than the limit of {MAX_FILES:,} files")
+        raise InputError(f"holds more than the limit of {MAX_FILES:,} files", file=folder)
     found.sort(key=lambda file: natural_key(file.within.as_posix()))
     if settings.files:
         files = [file for file in found if file.matches(settings.files)]
@@ -101,7 +101,7 @@ def _in_folder(folder: Path, settings: DataSettings, reading: Reading) -> list[D
         why = "of another kind than the data"
     if not files:
         wanted = f'file that matches "{settings.files}"' if settings.files else "data file that optikit reads"
-        raise InputError(f"{folder}: the folder holds no {wanted}")
+        raise InputError(f"the folder holds no {wanted}", file=folder)
     taken = set(files)
     _leave([file for file in found if file not in taken], why, reading)
     return files
@@ -156,7 +156,7 @@ def _label(file: DataFile, source: str) -> str:
     label = file.class_folder if source == "folder" else file.within.stem.rpartition("_")[0]
     if not label:
         lack = "is in no class's folder" if source == "folder" else "has no class before an underscore"
-        raise InputError(f"{file.path}: the file {lack}; move or rename it, or set label_from or labels")
+        raise InputError(f"the file {lack}; move or rename it, or set label_from or labels", file=file.path)
     return label
 
 
@@ -166,7 +166,7 @@ def _label_by_mapping(files: list[DataFile], labels: Mapping[str, str], reading:
     _leave([file for file in labelled if not file.label], "labels gives no class", reading)
     labelled = [file for file in labelled if file.label]
     if not labelled:
-        raise InputError("labels: every class name is empty")
+        raise InputError("every class name is empty", key="labels")
     reading.files = len(labelled)
     return labelled
 
@@ -175,4 +175,4 @@ def check_patterns(key: str, patterns: Mapping[str, object], files: list[DataFil
     for pattern in patterns:
         if not any(file.matches(pattern) for file in files):
             present = quoted(file.within.as_posix() for file in files)
-            raise InputError(f'{key}: no file matches "{pattern}" among {present}')
+            raise InputError(f'no file matches "{pattern}" among {present}', key=key)

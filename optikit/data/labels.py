@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from optikit.core.errors import InputError
 from optikit.data.limits import MAX_CLASSES
 from optikit.data.names import in_order
-from optikit.errors import InputError
 
 Place = Callable[[int], str]  # where an item stands, for a message: a file and a row
 

@@ -1,6 +1,6 @@
 """How much data is taken. Each limit is checked before the memory is spent."""
 
-from optikit.errors import InputError
+from optikit.core.errors import InputError
 
 MAX_BYTES = 4_000_000_000
 MAX_FILES = 500_000

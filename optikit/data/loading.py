@@ -4,6 +4,7 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
+from optikit.core.errors import InputError
 from optikit.data.dataset import Dataset
 from optikit.data.download import download
 from optikit.data.files import ARRAYS, IMAGES, DataFile, find_files
@@ -11,7 +12,6 @@ from optikit.data.reading import Reading
 from optikit.data.settings import DataSettings
 from optikit.data.simulation import RATE, simulate_bearings
 from optikit.data.windows import window_recordings
-from optikit.errors import InputError
 
 _log = logging.getLogger(__name__)
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from optikit._seeds import generator
+from optikit.core.errors import InputError
+from optikit.core.randomness import generator
 from optikit.data.dataset import Dataset
 from optikit.data.names import counted, folded, quoted
 from optikit.data.samples import FederatedData
 from optikit.data.settings import PartitionSettings
 from optikit.data.splits import rows_by_value
-from optikit.errors import InputError
 
 Rows = NDArray[np.int64]
 

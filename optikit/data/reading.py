@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from optikit.core.errors import InputError
 from optikit.data.names import counted
-from optikit.errors import InputError
 
 
 @dataclass

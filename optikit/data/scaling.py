@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from optikit.errors import InputError
+from optikit.core.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
-from optikit._settings import Settings
-from optikit.errors import InputError
+from optikit.config.settings import IN_KEY, KeyedSettings, Settings
+from optikit.core.errors import InputError
 
 _ONE_OR_SEVERAL = BeforeValidator(lambda given: [given] if isinstance(given, str | int) else given)
 
@@ -127,15 +127,21 @@ class DataSettings(TextSettings):
         return self.client or self.group
 
 
-class PartitionSettings(Settings):
+class PartitionSettings(KeyedSettings):
     """How the training samples are dealt out to clients."""
 
-    kind: Literal["iid", "dirichlet", "group", "column", "nway"] = "iid"
-    alpha: float = Field(0.5, ge=1e-6, le=1e9)
-    ways: PositiveInt = 2
-    shots: PositiveInt | None = None
-    imbalance: float = Field(1.0, ge=1, le=1e6)  # the largest client's share over the smallest's
-    sizes: tuple[Annotated[float, Field(ge=1e-9, le=1e12)], ...] = ()
+    kind: Annotated[Literal["iid", "dirichlet", "group", "column", "nway"], IN_KEY] = "iid"
+    alpha: Annotated[float, IN_KEY] = Field(0.5, ge=1e-6, le=1e9)
+    ways: Annotated[PositiveInt, IN_KEY] = 2
+    shots: Annotated[PositiveInt | None, IN_KEY] = None
+    imbalance: Annotated[float, IN_KEY] = Field(
+        1.0, ge=1, le=1e6
+    )  # the largest client's share over the smallest's
+    sizes: Annotated[tuple[Annotated[float, Field(ge=1e-9, le=1e12)], ...], IN_KEY] = ()
+
+    spelt_out = (
+        "kind", "alpha", "ways", "shots", "imbalance", "sizes",
+    )  # fmt: skip
 
     displaces: ClassVar = {
         "kind": ("alpha", "ways", "shots"),

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from optikit._seeds import generator
+from optikit.core.randomness import generator
 from optikit.data.limits import check_values
 from optikit.data.settings import SimulationSettings
 from optikit.data.windows import Recording

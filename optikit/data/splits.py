@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 from numpy.typing import NDArray
 
-from optikit._seeds import generator
+from optikit.core.randomness import generator
 from optikit.data.settings import DataSettings
 
 SPLITS = ("train", "validation", "test")

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from optikit.core.errors import InputError
 from optikit.data.limits import MAX_TIMINGS_BYTES, check_bytes
 from optikit.data.names import folded, quoted
 from optikit.data.reading import Reading
@@ -11,7 +12,6 @@ from optikit.data.settings import TextSettings
 from optikit.data.tables.parsing import read_table
 from optikit.data.tables.table import Column, Table
 from optikit.data.units import SECONDS, split_unit
-from optikit.errors import InputError
 
 _HEADERS = {
     "client": ("client", "client name", "client id", "device", "device name", "name"),
@@ -39,7 +39,7 @@ def read_timings(path: Path, **text_settings: Any) -> Timings:
     """
     settings = TextSettings.parse({key: value for key, value in text_settings.items() if value is not None})
     if not path.is_file():
-        raise InputError(f"{path}: no such file")
+        raise InputError("no such file", file=path)
     check_bytes(path.stat().st_size, path, MAX_TIMINGS_BYTES)
     table = read_table(path, settings, Reading(), as_text=_HEADERS["client"] + _HEADERS["edge"])
     (clients, _), (edges, _), (steps, step_unit), (uploads, upload_unit) = (
@@ -81,8 +81,9 @@ def _conversion(path: Path, unit: str | None, wanted: str | None) -> float:
         return 1.0
     if unit not in SECONDS or wanted not in SECONDS:
         raise InputError(
-            f"{path}: step time is in {wanted or 'no stated unit'} and upload time in "
-            f"{unit or 'no stated unit'}; give both headers one of {', '.join(SECONDS)}, or neither"
+            f"step time is in {wanted or 'no stated unit'} and upload time in "
+            f"{unit or 'no stated unit'}; give both headers one of {', '.join(SECONDS)}, or neither",
+            file=path,
         )
     return SECONDS[unit] / SECONDS[wanted]
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from optikit.core.errors import InputError
 from optikit.data.dataset import Dataset
 from optikit.data.labels import check_class_sizes, number_classes, numbered
 from optikit.data.limits import check_values
@@ -18,7 +19,6 @@ from optikit.data.samples import Samples
 from optikit.data.scaling import Scaling
 from optikit.data.settings import DataSettings
 from optikit.data.splits import SPLITS, TEST, TRAIN, VALIDATION, complete_splits, split_in_time
-from optikit.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)

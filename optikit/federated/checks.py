@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from optikit.core.errors import InputError
 from optikit.data.samples import FederatedData, Samples
-from optikit.errors import InputError
 
 
 def check_data(data: FederatedData) -> None:

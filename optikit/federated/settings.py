@@ -5,8 +5,8 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from optikit._settings import Settings
-from optikit.errors import InputError
+from optikit.config.settings import IN_KEY, VIA_PROTOCOL, KeyedSettings, KeyRole
+from optikit.core.errors import InputError
 
 MAX_STEPS = 10_000
 
@@ -16,18 +16,30 @@ BatchSize = Annotated[int, Field(ge=1, le=1_000_000)]
 LearningRate = Annotated[float, Field(gt=0, le=1e6)]
 LocalOptimizer = Literal["sgd", "momentum", "adam"]
 
+_WITH_MOMENTUM = KeyRole(lambda training: training.optimizer == "momentum")
 
-class ModelSettings(Settings):
+
+class ModelSettings(KeyedSettings):
     """A built-in model, or the user's own `torch.nn.Module` from `factory`."""
 
-    kind: Literal["rnn", "gru", "lstm", "mlp", "cnn1d", "cnn2d", "custom"] = "rnn"
-    hidden_size: int = Field(default=32, ge=1, le=4096)
-    depth: int = Field(default=1, ge=1, le=32)
-    dropout: float = Field(default=0.0, ge=0, lt=1)
-    batch_norm: bool = False
-    factory: str | None = None  # "package.module:function" or "/path/to/file.py:function"
-    options: dict[str, Any] = Field(default_factory=dict)  # further arguments of the factory
-    version: str | None = None  # the user's word for a change in code that the factory imports
+    kind: Annotated[Literal["rnn", "gru", "lstm", "mlp", "cnn1d", "cnn2d", "custom"], IN_KEY] = "rnn"
+    hidden_size: Annotated[int, IN_KEY] = Field(default=32, ge=1, le=4096)
+    depth: Annotated[int, IN_KEY] = Field(default=1, ge=1, le=32)
+    dropout: Annotated[float, IN_KEY] = Field(default=0.0, ge=0, lt=1)
+    batch_norm: Annotated[bool, IN_KEY] = False
+    factory: Annotated[str | None, VIA_PROTOCOL] = (
+        None  # "package.module:function" or "/path/to/file.py:function"
+    )
+    options: Annotated[dict[str, Any], VIA_PROTOCOL] = Field(
+        default_factory=dict
+    )  # further arguments of the factory
+    version: Annotated[str | None, VIA_PROTOCOL] = (
+        None  # the user's word for a change in code that the factory imports
+    )
+
+    spelt_out = (
+        "kind", "hidden_size", "depth", "dropout", "batch_norm", "factory", "options", "version",
+    )  # fmt: skip
 
     displaces: ClassVar = {"factory": ("kind",), "kind": ("factory", "options", "version")}
     paths = ("factory",)
@@ -45,35 +57,33 @@ class ModelSettings(Settings):
             if self.kind == "custom":
                 raise InputError('kind "custom" needs a factory, such as "my_model.py:build"')
             if self.options:
-                raise InputError(f'options: only a factory takes options; "{self.kind}" is built in')
+                raise InputError(f'only a factory takes options; "{self.kind}" is built in', key="options")
         elif self.kind != "custom":
             raise InputError(f'give either kind "{self.kind}" or a factory, not both')
         else:
             place, _, function = self.factory.rpartition(":")
             if not place or not function.isidentifier():
                 raise InputError(
-                    f'factory: should be "file.py:function" or "module:function", got {self.factory!r:.80}'
+                    f'should be "file.py:function" or "module:function", got {self.factory!r:.80}',
+                    key="factory",
                 )
         return self
 
 
-class LocalTraining(Settings):
+class LocalTraining(KeyedSettings):
     """What a trainer needs under any protocol: each client's optimizer, and where the arithmetic runs."""
 
-    local_steps: Steps = 3
-    batch_size: BatchSize = 16
-    learning_rate: LearningRate = 0.1
-    optimizer: LocalOptimizer = "sgd"
-    momentum: float = Field(default=0.9, ge=0, lt=1)  # read by the optimizer "momentum" alone
-    proximal_mu: float = Field(default=0.0, ge=0, le=1e6)
-    trainer: Literal["auto", "compiled", "batched", "loop"] = "auto"
-    device: Literal["auto", "cpu", "cuda"] = "auto"
-    memory_limit_mb: int = Field(default=1024, ge=1, le=1_000_000)
+    local_steps: Annotated[Steps, IN_KEY] = 3
+    batch_size: Annotated[BatchSize, IN_KEY] = 16
+    learning_rate: Annotated[LearningRate, IN_KEY] = 0.1
+    optimizer: Annotated[LocalOptimizer, IN_KEY] = "sgd"
+    momentum: Annotated[float, _WITH_MOMENTUM] = Field(default=0.9, ge=0, lt=1)
+    proximal_mu: Annotated[float, IN_KEY] = Field(default=0.0, ge=0, le=1e6)
+    trainer: Annotated[Literal["auto", "compiled", "batched", "loop"], VIA_PROTOCOL] = "auto"
+    device: Annotated[Literal["auto", "cpu", "cuda"], VIA_PROTOCOL] = "auto"
+    memory_limit_mb: Annotated[int, VIA_PROTOCOL] = Field(default=1024, ge=1, le=1_000_000)
 
-
-class TrainingSettings(LocalTraining):
-    """The rounds of a hierarchical training."""
-
-    global_rounds: Rounds = 100
-    edge_rounds: int = Field(default=15, ge=1, le=10_000)
-    participation: float = Field(default=1.0, gt=0, le=1)
+    spelt_out: ClassVar[tuple[str, ...]] = (
+        "local_steps", "batch_size", "learning_rate", "optimizer", "momentum", "proximal_mu", "trainer",
+        "device", "memory_limit_mb",
+    )  # fmt: skip

@@ -4,7 +4,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from optikit.errors import OptikitError
+from optikit.core.errors import OptikitError
 
 if TYPE_CHECKING:
     from optikit.intent.aligner import Aligner, load_aligner

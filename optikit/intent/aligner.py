@@ -12,8 +12,8 @@ from pydantic import Field
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
-from optikit._settings import Settings
-from optikit.errors import InputError, StorageError, located
+from optikit.config.settings import Settings
+from optikit.core.errors import InputError, StorageError, located
 from optikit.intent.catalogue import Catalogue
 from optikit.intent.encoders import ENCODERS, Encoder, Modality
 from optikit.intent.network import AlignmentNetwork, Features

@@ -7,8 +7,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from optikit._settings import Settings, read_toml
-from optikit.errors import InputError, located
+from optikit.config.settings import Settings
+from optikit.config.toml import read_toml
+from optikit.core.errors import InputError, located
 from optikit.intent.units import UNITS, Unit, unit_named
 from optikit.intent.words import key, split
 from optikit.strategy.schema import ONE_OR_SEVERAL, Name, check_distinct
@@ -49,7 +50,7 @@ class Parameter(Measured):
         if self.high < self.low:
             raise InputError(f"high ({self.high:g}) is below low ({self.low:g})")
         if self.default is not None and not self.allows(self.default):
-            raise InputError(f"default: should be {self}, not {self.default:g}")
+            raise InputError(f"should be {self}, not {self.default:g}", key="default")
         return self
 
     def allows(self, value: float) -> bool:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from optikit.errors import InputError, unknown
+from optikit.core.errors import InputError, unknown
 from optikit.intent import bounds, thresholds
 from optikit.intent.answers import NO_REQUEST, REQUEST, STATUSES, plain, proposals
 from optikit.intent.evidence import Evidence

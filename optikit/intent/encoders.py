@@ -11,7 +11,7 @@ from PIL import Image
 from torch.nn.functional import adaptive_avg_pool1d
 from transformers import AutoModel, AutoModelForCTC, AutoProcessor, AutoTokenizer
 
-from optikit.errors import InputError
+from optikit.core.errors import InputError
 from optikit.intent.media import SAMPLE_RATE
 from optikit.intent.pretrained import load_model, load_processor, located_model
 from optikit.intent.words import split

@@ -8,7 +8,7 @@ from urllib.error import HTTPError
 from urllib.parse import urlsplit
 from urllib.request import HTTPRedirectHandler, Request, build_opener
 
-from optikit.errors import InputError, NoResultError
+from optikit.core.errors import InputError, NoResultError
 from optikit.intent.answers import Schema
 from optikit.intent.prompt import Messages
 

@@ -4,11 +4,11 @@ import re
 from difflib import get_close_matches
 from pathlib import Path
 
+from optikit.core.errors import InputError, located, unknown
 from optikit.data.names import folded
 from optikit.data.reading import Reading
 from optikit.data.settings import TextSettings
 from optikit.data.tables.parsing import read_table
-from optikit.errors import InputError, located, unknown
 from optikit.intent.catalogue import Catalogue
 from optikit.intent.slots import Example, Slot, labels
 from optikit.strategy.schema import name_key
@@ -49,7 +49,7 @@ def _example(cells: dict[str, str], folder: Path, known: dict[Slot, tuple[str, .
     }
     answer = cells.get("request", "").casefold() or ("yes" if text or audio else "no")
     if answer not in _ANSWERS:
-        raise InputError(f'request: should be yes or no, not "{answer}"')
+        raise InputError(f'should be yes or no, not "{answer}"', key="request")
     return Example(text, audio, image, {**slots, "request": ("yes",) if _ANSWERS[answer] else ()})
 
 
@@ -58,7 +58,7 @@ def _file(cell: str | None, folder: Path) -> Path | None:
         return None
     path = folder / Path(cell.replace("\\", "/")).expanduser()
     if not path.is_file():
-        raise InputError(f"{path}: no such file")
+        raise InputError("no such file", file=path)
     return path
 
 

@@ -9,8 +9,8 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
-from optikit._cache import cache_folder
-from optikit.errors import InputError
+from optikit.cache.folder import cache_folder
+from optikit.core.errors import InputError
 from optikit.intent.encoders import AudioEncoder, Encoder, Encoding
 from optikit.intent.media import read_audio, read_image
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from itertools import cycle, islice
 from pathlib import Path
 
-from optikit._seeds import generator
-from optikit.errors import InputError
+from optikit.core.errors import InputError
+from optikit.core.randomness import generator
 from optikit.intent.catalogue import Catalogue
 from optikit.intent.gauges import draw_gauge
 from optikit.intent.phrasebook import Phrasebook

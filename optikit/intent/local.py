@@ -11,7 +11,7 @@ from llguidance import LLMatcher, LLTokenizer
 from llguidance.hf import from_tokenizer
 from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache
 
-from optikit.errors import InputError, NoResultError
+from optikit.core.errors import InputError, NoResultError
 from optikit.intent.answers import Schema
 from optikit.intent.defaults import LANGUAGE_MODEL
 from optikit.intent.pretrained import load_model, load_processor, loading, located_model

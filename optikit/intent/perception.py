@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from optikit.errors import InputError
+from optikit.core.errors import InputError
 from optikit.intent.aligner import Aligner
 from optikit.intent.encoders import AudioEncoder, Modality
 from optikit.intent.media import read_audio, read_image

@@ -9,7 +9,7 @@ import torch
 from safetensors import SafetensorError
 from transformers.utils import logging as hub_logging
 
-from optikit.errors import InputError
+from optikit.core.errors import InputError
 
 _UNUSED = ("pooler.", "masked_spec_embed")
 

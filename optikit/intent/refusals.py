@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from itertools import islice
 from typing import Literal
 
-from optikit.errors import InputError
+from optikit.core.errors import InputError
 
 Lack = Literal["intent", "entity", "metric", "threshold", "parameter", "clarity"]
 

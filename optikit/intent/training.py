@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from optikit._seeds import generator
-from optikit.errors import InputError
+from optikit.core.errors import InputError
+from optikit.core.randomness import generator
 from optikit.intent import defaults
 from optikit.intent.aligner import Aligner, Header, Source, distance
 from optikit.intent.catalogue import Catalogue, load_catalogue

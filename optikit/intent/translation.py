@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from optikit.errors import InputError, NoResultError
+from optikit.core.errors import InputError, NoResultError
 from optikit.intent.answers import catalogue_schema, evidence_schema
 from optikit.intent.catalogue import Catalogue, load_catalogue
 from optikit.intent.checking import grounded, parse_answer

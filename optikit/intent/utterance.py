@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from optikit.errors import InputError
+from optikit.core.errors import InputError
 from optikit.intent import english
 from optikit.intent.catalogue import FILLERS, Catalogue, Kind, Measured
 from optikit.intent.units import SECOND, Unit, leading_unit

@@ -9,11 +9,11 @@ from functools import partial
 from types import CodeType
 from typing import Any, Self
 
-from optikit.errors import InputError
-from optikit.objectives.evaluation import Evaluation, as_evaluation
+from optikit.core.errors import InputError
+from optikit.core.evaluation import Evaluation, as_evaluation
+from optikit.core.values import plain
 from optikit.space import Params, Space
 from optikit.space.space import as_space
-from optikit.space.values import plain
 
 
 class Objective(ABC):

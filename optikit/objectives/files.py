@@ -1,16 +1,19 @@
-"""What every kind of objective file shares: its space, and overrides of its keys."""
+"""Objective files: what every kind shares, and the way from a name or a path to an objective."""
 
 from abc import abstractmethod
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from itertools import chain
+from dataclasses import dataclass, field, replace
+from functools import reduce
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from pkgutil import resolve_name
+from typing import Any
 
-from optikit._settings import Settings, read_toml
-from optikit._workspace_files import find_file, rooted
-from optikit.errors import InputError, located
+from optikit.config.overrides import OverridableFile, Overrides, merge
+from optikit.config.toml import read_toml
+from optikit.config.user_code import names_code
+from optikit.config.workspace import find_file
+from optikit.core.errors import InputError, located, unknown
 from optikit.objectives.base import Objective
 from optikit.space import Space
 from optikit.space.files import override_space, space_from_table
@@ -31,22 +34,22 @@ class Loading:
         given = self._space_table(self.content.get("space"))[0]
         return list(given) if isinstance(given, Mapping) else []
 
-    def _space_table(self, own: Any) -> tuple[Any, str]:
+    def _space_table(self, own: Any) -> tuple[Any, tuple[Path | str, ...]]:
         given = own if self.space_given is None else self.space_given
-        place = f"{self.path}: space"
+        place = (self.path, "space")
         if not isinstance(given, str | Path):
             return given, place
-        with located(place):
+        with located(*place):
             path = find_file("search_spaces", given, named_in=self.path)
-        return read_toml(path), str(path)
+        return read_toml(path), (path,)
 
     @contextmanager
     def space(self, own: Any, *, permutation_size: int | None = None) -> Iterator[Space]:
         """The space to search. A fault found inside is blamed on its file, or on a change that it names."""
         given, place = self._space_table(own)
         if given is None and not self.space_changes:
-            raise InputError(f"{self.path}: no search space is given; name one with the key space")
-        with located(place):
+            raise InputError("no search space is given; name one with the key space", file=self.path)
+        with located(*place):
             if not isinstance(given, Mapping | None):
                 raise InputError(f"should be a name, a path or a table, not {given!r:.60}")
             space = (
@@ -58,72 +61,8 @@ class Loading:
         try:
             yield space
         except InputError as fault:
-            changed = any(name in str(fault).partition(";")[0] for name in self.space_changes)
-            with located("space" if changed else place):
-                raise
-
-
-class Overrides(NamedTuple):
-    values: Mapping[str, Any]
-    folder: Path = Path()  # where they were given, and so where their relative paths start
-
-
-class OverridableFile(Settings):
-    """A file whose keys a study, a scenario or `--set` may change."""
-
-    @classmethod
-    def read(cls, path: Path, content: Mapping[str, Any], overrides: Mapping[str, Any]) -> Self:
-        """A fault that the file has on its own is blamed on the file; any other on the overrides."""
-        changes = cls._placed(overrides)
-        try:
-            return cls.parse(merge(cls._undisplaced(content, changes), changes))
-        except InputError as fault:
-            try:
-                cls.parse(content)
-            except InputError as own_fault:
-                if str(own_fault) == str(fault):
-                    raise InputError(f"{path}: {fault}") from None
+            fault.locate(*(["space"] if any(map(fault.concerns, self.space_changes)) else place))
             raise
-
-    @classmethod
-    def rooted(cls, overrides: Overrides) -> dict[str, Any]:
-        """The values, with paths that no longer depend on where they were given."""
-        tables = {name: getattr(info.annotation, "paths", ()) for name, info in cls.model_fields.items()}
-        tables_of_paths = [key for key in cls.paths if cls.model_fields[key].annotation == dict[str, str]]
-
-        def root(key: str, value: Any, paths: Collection[str]) -> Any:
-            if not isinstance(value, Mapping):
-                return rooted(key, value, overrides.folder) if key in paths else value
-            inner = value if key in tables_of_paths else tables.get(key, ())
-            return {name: root(name, item, inner) for name, item in value.items()} if inner else value
-
-        paths = {*cls.paths, *chain(*tables.values())}
-        return {key: root(key, value, paths) for key, value in overrides.values.items()}
-
-    @classmethod
-    def _placed(cls, overrides: Mapping[str, Any]) -> dict[str, Any]:
-        """`overrides` with a key that only one table has, such as capacity, moved into that table."""
-        tables = {
-            name: getattr(info.annotation, "model_fields", {}) for name, info in cls.model_fields.items()
-        }
-        placed: dict[str, Any] = {}
-        for key, value in overrides.items():
-            homes = [] if key in tables else [name for name, keys in tables.items() if key in keys]
-            placed = merge(placed, {homes[0]: {key: value}} if len(homes) == 1 else {key: value})
-        return placed
-
-    @classmethod
-    def _undisplaced(cls, content: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-        """`content` without the keys that `changes` rule out, such as a model's kind beside a factory."""
-        kept = dict(content)
-        for name, info in cls.model_fields.items():
-            written, changed = content.get(name), changes.get(name)
-            if isinstance(written, Mapping) and isinstance(changed, Mapping):
-                displaces = getattr(info.annotation, "displaces", {})
-                new_keys = [key for key, value in changed.items() if value != written.get(key)]
-                gone = {rival for key in new_keys for rival in displaces.get(key, ())}
-                kept[name] = {key: value for key, value in written.items() if key not in gone}
-        return kept
 
 
 class ObjectiveFile(OverridableFile):
@@ -137,18 +76,82 @@ class ObjectiveFile(OverridableFile):
     def build(self, loading: Loading) -> Objective: ...
 
 
-def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """`base` with `changes` laid over it, table by table. A table with a type replaces the old one."""
-    merged = dict(base)
-    for key, change in changes.items():
-        both_tables = isinstance(change, Mapping) and isinstance(merged.get(key), Mapping)
-        merged[key] = merge(merged[key], change) if both_tables and "type" not in change else change
-    return merged
-
-
 def _sized(table: Mapping[str, Any], size: int | None) -> Mapping[str, Any]:
     """A priority with no size has one place for each client."""
     priority = table.get("priority")
     if size and isinstance(priority, Mapping) and priority.get("type") == "permutation":
         return {**table, "priority": {"size": size, **priority}}
     return table
+
+
+# An objective file's `kind`, and the class that reads such a file.
+_KINDS = {
+    "asynchronous": "optikit.federated.asynchronous.objective:AsynchronousFile",
+    "hierarchical": "optikit.federated.hierarchical.objective:HierarchicalFile",
+    "wireless": "optikit.federated.wireless.objective:WirelessFile",
+    "python": "optikit.objectives.python:PythonFile",
+    "synthetic": "optikit.objectives.functions:SyntheticFile",
+}
+
+
+def load_objective(
+    name: str | Path,
+    *,
+    data: Any = None,
+    space: str | Path | Mapping[str, Any] | None = None,
+    **overrides: Any,
+) -> Objective:
+    """The objective in a file, given by its path or its name in `objectives/`, or as "file.py:name".
+
+    `data` is a data file, a folder or a `Dataset`. `space` replaces the file's space. Other keywords override
+    the file's keys, as in `loss_weight=0.8` or `deployment={"capacity": 3}`.
+    """
+    if isinstance(space, str | Path):
+        space = find_file("search_spaces", space).absolute()
+    return open_objective(name, Overrides(overrides), data=data, space=space)
+
+
+def open_objective(
+    reference: str | Path,
+    *layers: Overrides,
+    data: Any = None,
+    space: Path | Mapping[str, Any] | None = None,
+    named_in: Path | None = None,
+    shared: dict[str, Any] | None = None,
+) -> Objective:
+    """As `load_objective`, for a file that names it. Later layers win; their `space` changes parameters."""
+    if names_code(str(reference)):
+        path, content = named_in or Path(Path(reference).name), {"kind": "python", "function": str(reference)}
+    else:
+        path = find_file("objectives", reference, named_in=named_in)
+        content = read_toml(path)
+    kind = str(content.get("kind", "python" if "function" in content else "hierarchical"))
+    if kind not in _KINDS:
+        with located(path):
+            raise unknown("kind", kind, _KINDS)
+    reader: type[ObjectiveFile] = resolve_name(_KINDS[kind])
+    loading = Loading(path, content, data, space, {}, {} if shared is None else shared)
+    given = [reader.rooted(layer) for layer in layers if layer.values]
+    parameters = loading.parameter_names() if given else []
+    overrides: dict[str, Any] = reduce(merge, (_aimed_at_space(one, parameters, reader) for one in given), {})
+    space_changes = overrides.pop("space", {})
+    return reader.read(path, content, overrides).build(replace(loading, space_changes=space_changes))
+
+
+def _aimed_at_space(
+    layer: dict[str, Any], parameters: list[str], reader: type[ObjectiveFile]
+) -> dict[str, Any]:
+    """The space has the last word on its parameters, so that is where an override of one must land."""
+    overrides = dict(layer)
+    space_changes = overrides.pop("space", {})
+    if not isinstance(space_changes, Mapping):
+        raise InputError(
+            f"should be a table of changed parameters here, not {space_changes!r:.60}", key="space"
+        )
+    for name in parameters:
+        if name in overrides and not (name in reader.model_fields and isinstance(overrides[name], Mapping)):
+            space_changes = {name: overrides.pop(name), **space_changes}
+        for table in overrides.keys() & {"model", "training", "deployment"}:
+            if isinstance(overrides[table], Mapping) and name in overrides[table]:
+                space_changes = {name: overrides[table][name], **space_changes}
+    return overrides | {"space": space_changes}

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from optikit._seeds import generator
-from optikit.errors import InputError, located, unknown
+from optikit.core.errors import InputError, located, unknown
+from optikit.core.evaluation import Evaluation
+from optikit.core.randomness import generator
 from optikit.objectives.base import Objective
-from optikit.objectives.evaluation import Evaluation
 from optikit.objectives.files import Loading, ObjectiveFile
 from optikit.space import Float, Params, Permutation, Space
 
@@ -115,7 +115,7 @@ class SyntheticFile(ObjectiveFile):
 
     def build(self, loading: Loading) -> Objective:
         if loading.data is not None:
-            raise InputError(f"{loading.path}: a test function takes no data file")
+            raise InputError("a test function takes no data file", file=loading.path)
         objective = self._objective()
         with loading.space(objective.space if self.space is None else self.space) as space:
             _check_fits(space, objective.space)

@@ -7,9 +7,9 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from optikit._settings import Settings
-from optikit.errors import InputError, located, unknown
-from optikit.objectives.evaluation import Evaluation
+from optikit.config.settings import Settings
+from optikit.core.errors import InputError, located, unknown
+from optikit.core.evaluation import Evaluation
 
 
 class Limit(Settings):
@@ -43,7 +43,7 @@ Limits = Mapping[str, Limit]
 def parse_limits(limits: Mapping[str, Any] | None) -> dict[str, Limit]:
     """Each metric's limit, from `{"min": a, "max": b}` or `(a, b)`; either bound may be missing."""
     if not isinstance(limits, Mapping | None):
-        raise InputError('limits: give a range for each metric, as in {"time": {"max": 5000}}')
+        raise InputError('give a range for each metric, as in {"time": {"max": 5000}}', key="limits")
     parsed = {}
     for metric, limit in (limits or {}).items():
         if isinstance(limit, tuple | list) and len(limit) == 2:
@@ -62,7 +62,7 @@ def apply_limits(evaluation: Evaluation, limits: Limits) -> Evaluation:
     violation = 0.0
     for name, limit in limits.items():
         if name not in evaluation.metrics:
-            raise InputError(f"limits: {unknown('metric', name, evaluation.metrics)}")
+            raise unknown("metric", name, evaluation.metrics, key="limits")
         if not math.isfinite(metric := evaluation.metrics[name]):
             return replace(evaluation, error=f"the limited metric {name} is {metric}")
         violation += limit.excess(metric)

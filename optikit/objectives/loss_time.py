@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from time import sleep
 from typing import Any, Self
 
-from optikit.errors import InputError, located, unknown
+from optikit.cache.table import DiskTable, LossKey, LossTable, MemoryTable, Training
+from optikit.core.errors import InputError, located, unknown
+from optikit.core.evaluation import Evaluation, as_float
+from optikit.core.values import finite_number
 from optikit.objectives.base import Objective, function_name
-from optikit.objectives.evaluation import Evaluation, as_float
-from optikit.objectives.loss import FunctionLoss, Loss, LossKey, Request, Training
-from optikit.objectives.table import DiskTable, LossTable, MemoryTable
+from optikit.objectives.loss import FunctionLoss, Loss, Request
 from optikit.space import Choice, Params, Space
-from optikit.space.values import finite_number
 
 CLAIM_POLL_SECONDS = 0.05
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from optikit import _settings
-from optikit._seeds import generator
-from optikit.errors import AskTellError, InputError, located
-from optikit.objectives.evaluation import Evaluation, as_evaluation
+from optikit.config.settings import Settings as BaseSettings
+from optikit.core.errors import AskTellError, InputError, located
+from optikit.core.evaluation import Evaluation, as_evaluation
+from optikit.core.randomness import generator
 from optikit.objectives.limits import apply_limits
 from optikit.optimizers.problem import Problem
 from optikit.space import Params
@@ -26,7 +26,7 @@ class Candidate:
 class Optimizer(ABC):
     """Minimises over `problem.space`. A subclass never reads the clock and draws only from `self.rng`."""
 
-    class Settings(_settings.Settings):
+    class Settings(BaseSettings):
         """The algorithm's own settings; a subclass declares its fields."""
 
     needs_structure: ClassVar[bool] = False  # True if it works on a LossTimeObjective only

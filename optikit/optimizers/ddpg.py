@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from optikit.objectives.evaluation import Evaluation
+from optikit.core.evaluation import Evaluation
 from optikit.optimizers.base import Optimizer
 from optikit.optimizers.population import best_first
 from optikit.optimizers.problem import Problem

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from optikit.objectives.evaluation import Evaluation
+from optikit.core.evaluation import Evaluation
 from optikit.optimizers.base import Optimizer
 from optikit.optimizers.problem import Problem
 from optikit.space import Choice, Dimension, Int, Params, Permutation, Space

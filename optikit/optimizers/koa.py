@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from optikit.objectives.evaluation import Evaluation
+from optikit.core.evaluation import Evaluation
 from optikit.optimizers.population import PopulationOptimizer
 from optikit.optimizers.problem import Problem
 from optikit.space.dimensions import Units

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from optikit.objectives.evaluation import Evaluation
+from optikit.core.evaluation import Evaluation
 from optikit.optimizers.base import Optimizer
 from optikit.optimizers.problem import Problem
 from optikit.space import Params

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from optikit.objectives.evaluation import Evaluation
+from optikit.core.evaluation import Evaluation
 from optikit.optimizers import operators
 from optikit.optimizers.population import PopulationOptimizer
 from optikit.optimizers.problem import Problem

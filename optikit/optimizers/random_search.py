@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from optikit.objectives.evaluation import Evaluation
+from optikit.core.evaluation import Evaluation
 from optikit.optimizers.base import Optimizer
 from optikit.space import Params, Permutation
 

@@ -5,15 +5,15 @@ from importlib import metadata
 from pkgutil import resolve_name
 from typing import Any
 
-from optikit.errors import InputError, located, unknown
+from optikit.core.errors import InputError, located, unknown
+from optikit.core.evaluation import describe_error
+from optikit.core.values import whole_number
 from optikit.objectives.base import Objective
-from optikit.objectives.evaluation import describe_error
 from optikit.objectives.limits import parse_limits
-from optikit.optimizers.auto import choose_optimizer
 from optikit.optimizers.base import Optimizer
 from optikit.optimizers.problem import Problem, Structure
+from optikit.space import Float, Int
 from optikit.space.space import as_space
-from optikit.space.values import whole_number
 
 ENTRY_POINT_GROUP = "optikit.optimizers"
 MAX_BUDGET = 100_000_000
@@ -75,7 +75,7 @@ def define_problem(
     known_metrics = getattr(objective, "metric_names", None)
     for metric in parsed_limits:
         if known_metrics is not None and metric not in known_metrics:
-            raise InputError(f"limits: {unknown('metric', metric, known_metrics)}")
+            raise unknown("metric", metric, known_metrics, key="limits")
     return Problem(
         as_space(space),
         whole_number("budget", budget, least=1, most=MAX_BUDGET),
@@ -109,3 +109,16 @@ def optimizer_class(name: str) -> type[Optimizer]:
     if not (isinstance(algorithm, type) and issubclass(algorithm, Optimizer)):
         raise InputError(f'the optimizer "{name}" is not a subclass of optikit.Optimizer')
     return algorithm
+
+
+# The evaluations up to which PSO is clearly ahead of the GA on COCO's suites; see docs/optimizers.md.
+_PSO_LEADS_UP_TO: dict[type, int] = {Float: 500, Int: 100}
+
+
+def choose_optimizer(problem: Problem) -> str:
+    if problem.structure is not None:
+        return "nested"
+    if problem.space.count <= problem.horizon:
+        return "grid"
+    kinds = {type(dimension) for dimension in problem.space.values() if dimension.count > 1}
+    return "pso" if all(problem.horizon <= _PSO_LEADS_UP_TO.get(kind, 0) for kind in kinds) else "ga"

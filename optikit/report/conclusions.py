@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from optikit.errors import NoResultError
+from optikit.core.errors import NoResultError
 from optikit.objectives.limits import Limits
 from optikit.report.comparison import Overall, compare_scenarios
 from optikit.report.deliverables import replacing, scenario_folder, strict_json, write_answer

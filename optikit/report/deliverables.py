@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from optikit.errors import StorageError
+from optikit.core.errors import StorageError
+from optikit.core.values import plain
 from optikit.report.findings import Findings
-from optikit.space.values import plain
 
 BEST, WEIGHTS, SOURCE = "best.json", "best_weights.pt", "best_model.py"
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from optikit.errors import InputError, NoResultError
+from optikit.core.errors import InputError, NoResultError
 from optikit.report.conclusions import folder_of, store_path
 from optikit.report.deliverables import replacing
 from optikit.report.frames import trials_frame, write_csv

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from optikit.errors import InputError, located, unknown
+from optikit.core.errors import InputError, located, unknown
 from optikit.objectives.limits import Limits
 from optikit.objectives.loss_time import Weights
 from optikit.study.records import Floats, RunRecord, ScenarioRecord

@@ -6,13 +6,13 @@ from typing import Any
 
 import pandas as pd
 
+from optikit.core.values import whole_number
 from optikit.objectives.limits import parse_limits
 from optikit.report.conclusions import Conclusions
 from optikit.report.frames import trials_frame
-from optikit.space.values import whole_number
+from optikit.study.definition import load_study
 from optikit.study.execution import execute_study
 from optikit.study.runner import MAX_WORKERS
-from optikit.study.study import load_study
 
 
 class StudyResults:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 
-from optikit._seeds import generator
+from optikit.core.randomness import generator
 from optikit.study.records import Floats
 
 ERROR_RATE = 0.05

@@ -3,16 +3,62 @@
 import copy
 from contextlib import AbstractContextManager
 from functools import cache
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 from threadpoolctl import ThreadpoolController
 
-from optikit._settings import Settings
-from optikit.rl.network import Adam, Floats, Network
-from optikit.rl.replay import Replay, Transitions
+from optikit.config.settings import Settings
+from optikit.core.adam import Adam
+from optikit.core.errors import InputError
+from optikit.rl.perceptron import Floats, Perceptron
+
+
+class Transitions(NamedTuple):
+    """One row for each transition."""
+
+    states: Floats
+    actions: Floats
+    rewards: Floats
+    next_states: Floats
+    ended: Floats  # 1 where the episode ended, else 0
+
+
+class Replay:
+    """Keeps the newest `capacity` transitions."""
+
+    def __init__(self, state_size: int, action_size: int, capacity: int) -> None:
+        self._sizes = (state_size, action_size, 1, state_size, 1)
+        ends = np.cumsum(self._sizes).tolist()
+        self._columns = [slice(end - size, end) for size, end in zip(self._sizes, ends, strict=True)]
+        self._rows = np.zeros((capacity, ends[-1]), np.float32)
+        self._added = 0
+
+    def __len__(self) -> int:
+        return min(self._added, len(self._rows))
+
+    def add(
+        self, state: ArrayLike, action: ArrayLike, reward: ArrayLike, next_state: ArrayLike, ended: bool
+    ) -> None:
+        count = np.size(reward)
+        parts = [
+            np.reshape(part, (count, -1)) for part in (state, action, reward, next_state, [ended] * count)
+        ]
+        rows = np.concatenate(parts, axis=1, dtype=np.float32)
+        if tuple(part.shape[1] for part in parts) != self._sizes or not np.isfinite(rows).all():
+            states, actions = self._sizes[:2]
+            raise InputError(f"a transition has states of {states} and an action of {actions} finite numbers")
+        rows = rows[-len(self._rows) :]
+        self._rows[(self._added + np.arange(len(rows))) % len(self._rows)] = rows
+        self._added += len(rows)
+
+    def sample(self, count: int, rng: np.random.Generator) -> Transitions:
+        """Drawn with replacement, so that learning can start from the first transition."""
+        rows = self._rows[rng.integers(len(self), size=count)]
+        return Transitions(*(rows[:, columns] for columns in self._columns))
+
 
 Width = Annotated[int, Field(ge=1, le=4096)]
 
@@ -38,12 +84,14 @@ class Agent:
     ) -> None:
         self.state_size, self.action_size, self.settings, self.rng = state_size, action_size, settings, rng
         hidden = settings.hidden_sizes
-        self.actor = Network([state_size, *hidden, action_size], rng, layer_norm=settings.layer_norm)
-        self.critic = Network([state_size + action_size, *hidden, 1], rng)
+        self.actor = Perceptron([state_size, *hidden, action_size], rng, layer_norm=settings.layer_norm)
+        self.critic = Perceptron([state_size + action_size, *hidden, 1], rng)
         self.target_actor, self.target_critic = copy.deepcopy(self.actor), copy.deepcopy(self.critic)
         self.replay = Replay(state_size, action_size, settings.memory)
-        self._actor_adam = Adam(self.actor, settings.actor_rate)
-        self._critic_adam = Adam(self.critic, settings.critic_rate)
+        self._actor_adam, self._critic_adam = (
+            Adam.like(self.actor.parameters),
+            Adam.like(self.critic.parameters),
+        )
 
     def act(self, state: ArrayLike, *, explore: bool = True) -> NDArray[np.float64]:
         """The action for one state, or a row of actions for each row of states."""
@@ -80,8 +128,12 @@ class Agent:
                 self.update(self.replay.sample(self.settings.batch_size, self.rng))
 
     def update(self, batch: Transitions) -> None:
-        self._critic_adam.descend(self._critic_gradient(batch))
-        self._actor_adam.descend(self._actor_gradient(batch.states))
+        self._critic_adam.descend(
+            self.critic.parameters, self._critic_gradient(batch), self.settings.critic_rate
+        )
+        self._actor_adam.descend(
+            self.actor.parameters, self._actor_gradient(batch.states), self.settings.actor_rate
+        )
         self.target_critic.follow(self.critic, self.settings.target_rate)
         self.target_actor.follow(self.actor, self.settings.target_rate)
 

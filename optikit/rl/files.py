@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from optikit.errors import InputError, StorageError, located
+from optikit.core.errors import InputError, StorageError, located
 from optikit.rl.agent import Agent, AgentSettings
 
 FORMAT = 1
@@ -34,7 +34,7 @@ def save_agent(agent: Agent, path: str | Path) -> None:
 
 def load_agent(path: str | Path, rng: np.random.Generator) -> Agent:
     """The saved agent, with its targets equal to its networks and an empty memory."""
-    with located(path):
+    with located(Path(path)):
         try:
             with np.load(path, allow_pickle=False) as arrays:
                 return _restore(arrays, rng)

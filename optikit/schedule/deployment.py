@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from optikit.errors import InputError
+from optikit.core.errors import InputError
+from optikit.core.values import finite_number, whole_number
 from optikit.schedule.ticks import to_ticks
-from optikit.space.values import finite_number, whole_number
 
 MAX_CLIENTS = 10_000
 

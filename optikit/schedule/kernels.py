@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from optikit._jit import compiled
+from optikit.core.jit import compiled
 
 Integers = NDArray[np.int64]
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from optikit._seeds import generator
+from optikit.core.randomness import generator
 
 
 def draw_participants(clients: int, share: float, global_rounds: int, seed: int) -> NDArray[np.bool_]:

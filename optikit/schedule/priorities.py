@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from optikit._seeds import generator
-from optikit.errors import unknown
+from optikit.core.errors import unknown
+from optikit.core.randomness import generator
+from optikit.core.values import whole_number
 from optikit.schedule.bounds import bound_of
 from optikit.schedule.deployment import Deployment
 from optikit.schedule.simulator import Workload, kernels
-from optikit.space.values import whole_number
 
 Integers = NDArray[np.int64]
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from optikit.errors import InputError, located
+from optikit.core.errors import InputError, located
+from optikit.core.values import finite_number, whole_number
 from optikit.schedule.deployment import Deployment
 from optikit.schedule.participation import draw_participants
 from optikit.space.priority import check_permutation
-from optikit.space.values import finite_number, whole_number
 
 MAX_ROUNDS = 1_000_000
 MAX_SIMULATED_UPLOADS = 10**9

@@ -9,9 +9,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from optikit.errors import InputError, unknown
+from optikit.core.errors import InputError, unknown
+from optikit.core.values import finite_number, plain, whole_number
 from optikit.space.priority import check_permutation, replace_repeats
-from optikit.space.values import finite_number, plain, whole_number
 
 Units = NDArray[np.float64]
 

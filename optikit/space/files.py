@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from optikit._settings import read_toml
-from optikit._workspace_files import find_file
-from optikit.errors import InputError, located, unknown
+from optikit.config.toml import read_toml
+from optikit.config.workspace import find_file
+from optikit.core.errors import InputError, located, unknown
 from optikit.space.dimensions import Choice, Dimension, Fixed, Float, Int, Permutation
 from optikit.space.space import Space
 
@@ -66,7 +66,7 @@ def _dimension(entry: Any) -> Dimension:
             raise unknown("key", key, expected)
     for key, parameter in expected.items():
         if parameter.default is parameter.empty and key not in arguments:
-            raise InputError(f"{key}: this key is required")
+            raise InputError("this key is required", key=key)
     return _TYPES[type_name](**arguments)
 
 

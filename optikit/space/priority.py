@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from operator import index
 from typing import Any
 
-from optikit.errors import InputError
+from optikit.core.errors import InputError
 
 
 def repair_priority(values: Iterable[float]) -> tuple[int, ...]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from optikit.errors import InputError, unknown
+from optikit.core.errors import InputError, unknown
 from optikit.space.dimensions import Dimension, Fixed, Units
 
 Params = dict[str, Any]
@@ -82,11 +82,12 @@ class Space(Mapping[str, Dimension]):
                 try:
                     checked[name] = dimension.check(params[name])
                 except InputError as error:
-                    raise InputError(f"{name}: {error}") from None
+                    error.locate(name)
+                    raise
             elif isinstance(dimension, Fixed):
                 checked[name] = dimension.value
             else:
-                raise InputError(f"{name}: no value is given")
+                raise InputError("no value is given", key=name)
         return checked
 
     def pack(self, params: Mapping[str, Any]) -> bytes:

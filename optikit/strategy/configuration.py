@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import Field, JsonValue
 
-from optikit._settings import Settings
-from optikit.errors import InputError, located, unknown
+from optikit.config.settings import Settings
+from optikit.core.errors import InputError, located, unknown
 from optikit.strategy.files import read_document
 from optikit.strategy.schema import Action, Strategy, name_key
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from optikit.errors import InputError
+from optikit.core.errors import InputError
 from optikit.strategy.features import Feature, features_of
 from optikit.strategy.network import Network
 from optikit.strategy.notation import number_text

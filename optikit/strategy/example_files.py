@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from optikit.errors import StorageError
+from optikit.core.errors import StorageError
 from optikit.strategy.files import BUILT_IN, EXAMPLES, load_strategy, write_text
 from optikit.strategy.simulation import METRICS, simulate_records, simulate_telemetry
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from optikit.core.errors import InputError, located, unknown
 from optikit.data.limits import check_values
 from optikit.data.scaling import Scaling
-from optikit.errors import InputError, located, unknown
 from optikit.strategy.records import Record, Records
 from optikit.strategy.schema import Action, Goal, Strategy, name_key
 
@@ -123,7 +123,7 @@ class Encoding:
                 raise unknown("parameter", name, [other.detail for other in known])
             if feature not in alike:
                 recorded = ", ".join(other.choice or "numbers" for other in alike)
-                raise InputError(f"{name}: no record has the value {value!r:.60}; they have {recorded}")
+                raise InputError(f"no record has the value {value!r:.60}; they have {recorded}", key=name)
         stated = ~np.isnan(self.values)
         uses = stated[:, self._column[Feature("action", name_key(action.type))]].sum()
         for name in sorted({feature.detail for feature in known} - set(map(name_key, action.params))):

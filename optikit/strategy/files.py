@@ -4,10 +4,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from optikit._settings import MAX_TOML_BYTES, read_toml
-from optikit._toml_text import keys
+from optikit.config.toml import MAX_TOML_BYTES, keys, read_toml
+from optikit.core.errors import InputError, StorageError, located, unknown
 from optikit.data.limits import check_bytes
-from optikit.errors import InputError, StorageError, located, unknown
 from optikit.strategy.schema import Strategy
 
 EXAMPLES = Path(__file__).with_name("examples")
@@ -48,7 +47,7 @@ def write_text(path: Path, text: str) -> None:
 
 def _is_json(path: Path) -> bool:
     if path.suffix.lower() not in (".json", ".toml"):
-        raise InputError(f"{path}: should end in .json or .toml")
+        raise InputError("should end in .json or .toml", file=path)
     return path.suffix.lower() == ".json"
 
 
@@ -58,13 +57,13 @@ def _read_json(path: Path) -> Any:
         with located(path):
             return json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
+        raise InputError(f"{error.strerror}", file=path) from None
     except InputError:
         raise
     except UnicodeDecodeError:
-        raise InputError(f"{path}: not UTF-8 text; save the file as UTF-8") from None
+        raise InputError("not UTF-8 text; save the file as UTF-8", file=path) from None
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: not valid JSON: {error}") from None
+        raise InputError(f"not valid JSON: {error}", file=path) from None
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from optikit.core.errors import InputError, located, unknown
 from optikit.data import Dataset
 from optikit.data.names import in_order
 from optikit.data.samples import Samples
 from optikit.data.settings import DataSettings
 from optikit.data.splits import TEST, TRAIN, VALIDATION, assign_splits
-from optikit.errors import InputError, located, unknown
 from optikit.strategy.features import Encoding
 from optikit.strategy.files import EXAMPLES, read_document
 from optikit.strategy.nodes import NetworkFile, Node

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field, field_validator
 
-from optikit._settings import Settings
+from optikit.config.settings import Settings
 from optikit.data.settings import Names, TextSettings
 from optikit.schedule.deployment import MAX_CLIENTS
 from optikit.strategy.schema import Name, Strategy, check_distinct

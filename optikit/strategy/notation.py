@@ -4,9 +4,9 @@ import math
 import re
 from typing import Any
 
+from optikit.core.errors import InputError
 from optikit.data.names import tidy
 from optikit.data.tables.numbers import read_numbers
-from optikit.errors import InputError
 
 _MAX_LENGTH = 2000
 _OPERATORS = {"≤": "<=", "≥": ">=", "=<": "<=", "=>": ">="}

@@ -10,8 +10,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from optikit.core.errors import InputError, located
 from optikit.data.names import quoted
-from optikit.errors import InputError, located
 from optikit.strategy.nodes import NetworkFile
 from optikit.strategy.notation import items_of
 from optikit.strategy.schema import Action, Goal, check_distinct
@@ -58,17 +58,18 @@ class Records:
 def read_records(path: Path, file: NetworkFile) -> Records:
     table = open_table(path, file, _MAX_BYTES, as_text=_HEADERS["node"] + _HEADERS["entity"])
     if len(table) > MAX_RECORDS:
-        raise InputError(f"{path}: {len(table):,} records are more than the limit of {MAX_RECORDS:,}")
+        raise InputError(f"{len(table):,} records are more than the limit of {MAX_RECORDS:,}", file=path)
     found = {key: find_column(table, spellings) for key, spellings in _HEADERS.items()}
     if missing := [key for key, column in found.items() if column is None]:
         raise InputError(
-            f'{path}: no column "{missing[0]}" among {quoted((c.name for c in table.columns), 10)}; '
-            f"records need {', '.join(_HEADERS)}"
+            f'no column "{missing[0]}" among {quoted((c.name for c in table.columns), 10)}; '
+            f"records need {', '.join(_HEADERS)}",
+            file=path,
         )
     nodes, entities, goals, actions, satisfaction = filter(None, found.values())
     conditions = [table.column(name) for name in file.conditions]
     if satisfaction in conditions:
-        raise InputError(f'conditions: "{satisfaction.name}" is what is predicted, so it cannot be one')
+        raise InputError(f'"{satisfaction.name}" is what is predicted, so it cannot be one', key="conditions")
     if problem := table.bad_cells([satisfaction, *conditions], [nodes, entities, goals])[1]:
         raise InputError(problem)
     if (outside := (satisfaction.numbers < 0) | (satisfaction.numbers > 1)).any():

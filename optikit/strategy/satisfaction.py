@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from optikit.core.errors import InputError, located
 from optikit.data.names import counted
-from optikit.errors import InputError, located
 from optikit.strategy.schema import Goal, Strategy, name_key
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def check_strategy(
     from optikit.strategy.telemetry import TelemetrySettings, read_telemetry  # it loads pandas
 
     if not 0 < required <= 1:
-        raise InputError(f"required: should be a share above 0 and at most 1, got {required}")
+        raise InputError(f"should be a share above 0 and at most 1, got {required}", key="required")
     read = read_telemetry(Path(telemetry), strategy, TelemetrySettings.parse(settings or {}))
     with located(telemetry):
         return _judge(strategy, read, required)

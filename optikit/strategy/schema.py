@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from optikit._settings import Settings
+from optikit.config.settings import Settings
+from optikit.core.errors import InputError
 from optikit.data.names import spelling_key, tidy
-from optikit.errors import InputError
 from optikit.strategy.notation import action_from_text, goal_from_text, number_text, plain_operator
 
 MAX_ITEMS = 200
@@ -76,7 +76,7 @@ class Action(Settings):
         check_distinct(params)
         for name, value in params.items():
             if not isinstance(value, str) and not (isinstance(value, int | float) and abs(value) < 1e100):
-                raise InputError(f"{name}: should be a number, text, true or false, not {value!r:.60}")
+                raise InputError(f"should be a number, text, true or false, not {value!r:.60}", key=name)
         return {name: tidy(value) if isinstance(value, str) else value for name, value in params.items()}
 
     def __str__(self) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from optikit.errors import InputError
+from optikit.core.errors import InputError
 from optikit.strategy.nodes import Node, Scoring
 from optikit.strategy.schema import Action, Goal, name_key
 

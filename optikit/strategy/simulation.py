@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from optikit._seeds import generator
+from optikit.core.randomness import generator
 from optikit.strategy.records import Record, Records
 from optikit.strategy.schema import Action, Goal, Strategy, name_key
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+from optikit.core.errors import InputError
 from optikit.data.limits import check_bytes
 from optikit.data.names import folded, quoted
 from optikit.data.reading import Reading
@@ -10,14 +11,13 @@ from optikit.data.settings import TextSettings
 from optikit.data.tables.parsing import read_table
 from optikit.data.tables.table import Column, Table
 from optikit.data.units import split_unit
-from optikit.errors import InputError
 
 __all__ = ["Column", "Table", "find_column", "open_table", "unit_of"]
 
 
 def open_table(path: Path, settings: TextSettings, max_bytes: int, *, as_text: Collection[str]) -> Table:
     if not path.is_file():
-        raise InputError(f"{path}: no such file")
+        raise InputError("no such file", file=path)
     check_bytes(path.stat().st_size, path, max_bytes)
     return read_table(path, settings, Reading(), as_text=as_text)
 

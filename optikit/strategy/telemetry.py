@@ -10,10 +10,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.tseries.api import guess_datetime_format
 
+from optikit.core.errors import InputError, unknown
 from optikit.data.names import quoted
 from optikit.data.settings import TextSettings
 from optikit.data.units import SECONDS
-from optikit.errors import InputError, unknown
 from optikit.strategy.schema import Strategy, name_key
 from optikit.strategy.tables import Column, Table, find_column, open_table, unit_of
 
@@ -75,7 +75,7 @@ def _rows_about(strategy: Strategy, entities: NDArray[np.object_], path: Path) -
     present = set(entities)
     if absent := [name for name in strategy.entities if name_key(name) not in present]:
         raise InputError(
-            f'{path}: no row is about "{absent[0]}"; the entities are {quoted(sorted(present), 10)}'
+            f'no row is about "{absent[0]}"; the entities are {quoted(sorted(present), 10)}', file=path
         )
     return np.asarray(pd.Series(entities).isin(list(map(name_key, strategy.entities))))
 

@@ -4,24 +4,24 @@ from collections.abc import Sequence
 from typing import Any
 
 from optikit.objectives.loss_time import LossTimeObjective
+from optikit.study.definition import Study
 from optikit.study.dispatcher import Dispatcher
 from optikit.study.plan import RunPlan
 from optikit.study.records import ScenarioRecord, read_record
 from optikit.study.store import Store
-from optikit.study.study import Study
 
 
 def work_out_answers(study: Study, store: Store, dispatcher: Dispatcher) -> None:
     """Retrain, test and describe each scenario's winners, where the objective is one that we train."""
     if not any(isinstance(scenario.objective, LossTimeObjective) for scenario in study.scenarios):
         return
-    from optikit.objectives.federated import FederatedObjective  # plain studies need no data readers
-    from optikit.study.examination import Examination
+    from optikit.federated.objective import FederatedObjective  # plain studies need no data readers
+    from optikit.study.finalists import FinalistCheck
 
     plans = [plan for plan in study.plans if isinstance(plan.objective, FederatedObjective)]
     for scenario in read_record(store).scenarios if plans else ():
-        examination = Examination(scenario, _objectives(plans, scenario), study.file, dispatcher)
-        answer, model = examination.carry_out()
+        check = FinalistCheck(scenario, _objectives(plans, scenario), study.file, dispatcher)
+        answer, model = check.carry_out()
         store.put_document(f"model {scenario.name}", model and {**model, "basis": scenario.basis})
         store.put_document(f"answer {scenario.name}", {**answer, "basis": scenario.basis})
 

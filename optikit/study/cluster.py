@@ -8,7 +8,7 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from optikit.errors import InputError, OptikitError
+from optikit.core.errors import InputError, OptikitError
 from optikit.study import tasks
 from optikit.study.pool import Worker, WorkerLostError, WorkerPool
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
+from optikit.cache.table import LossKey, LossTable, Release, Training
+from optikit.core.evaluation import Evaluation, as_evaluation, describe_error
 from optikit.objectives.base import Objective
-from optikit.objectives.evaluation import Evaluation, as_evaluation, describe_error
-from optikit.objectives.loss import LossKey, Request, Training
+from optikit.objectives.loss import Request
 from optikit.objectives.loss_time import CLAIM_POLL_SECONDS, LossTimeObjective
-from optikit.objectives.table import LossTable, Release
 from optikit.space import Params
 from optikit.study.pool import Pool
-from optikit.study.tasks import Outcome, Task
+from optikit.study.tasks import Task, TaskResult
 
 _Place = tuple[LossTable, str]
 
@@ -127,7 +127,7 @@ class Dispatcher:
         self._let_go(queue)
         self._queues.pop(place, None)
 
-    def _finish(self, place: _Place, queue: _Queue, outcome: Outcome) -> None:
+    def _finish(self, place: _Place, queue: _Queue, outcome: TaskResult) -> None:
         """A fault is only the first asker's: it is not cached, so the next one tries afresh."""
         objective, _, key, deliver = queue.wants.popleft()
         if outcome.error is None:
@@ -144,7 +144,7 @@ class Dispatcher:
             queue.release = None
 
 
-def _evaluated(outcome: Outcome) -> Evaluated:
+def _evaluated(outcome: TaskResult) -> Evaluated:
     evaluation = Evaluation(None, error=outcome.error) if outcome.error else as_evaluation(outcome.result)
     return Evaluated(evaluation, outcome.seconds)
 

@@ -7,12 +7,12 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from optikit.errors import InputError, ResumeError
+from optikit.core.errors import InputError, ResumeError
+from optikit.core.values import whole_number
 from optikit.objectives.base import FunctionObjective, Objective
 from optikit.objectives.limits import parse_limits
 from optikit.space import Params
 from optikit.space.space import as_space
-from optikit.space.values import whole_number
 from optikit.study.plan import RunPlan
 from optikit.study.result import Direction, Result, Trial
 from optikit.study.runner import MAX_WORKERS, Safeguards, open_dispatcher, run_all
@@ -94,8 +94,8 @@ def _as_objective(
 def _check_holds_only(store: Store, plan: RunPlan) -> None:
     for run in store.runs():
         if run.label != plan.label:
-            raise ResumeError(f"{store.path}: it holds a study; resume that with `optikit run`")
+            raise ResumeError("it holds a study; resume that with `optikit run`", file=store.path)
         if run.seed != plan.seed:
             raise ResumeError(
-                f"{store.path}: it holds a run with another seed: {run.seed} there, {plan.seed} here"
+                f"it holds a run with another seed: {run.seed} there, {plan.seed} here", file=store.path
             )

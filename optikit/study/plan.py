@@ -7,14 +7,14 @@ from functools import cache
 from importlib import metadata
 from typing import Any
 
-from optikit.errors import InputError, ResumeError, unknown
+from optikit.core.errors import InputError, ResumeError, unknown
+from optikit.core.values import plain
 from optikit.objectives.base import Objective
 from optikit.objectives.loss_time import LossTimeObjective
 from optikit.optimizers.base import Optimizer
 from optikit.optimizers.problem import KnownLosses
 from optikit.optimizers.registry import build_optimizer, define_problem
 from optikit.space import Params
-from optikit.space.values import plain
 from optikit.study.result import Direction, Trial
 from optikit.study.store import StoredRun
 
@@ -41,7 +41,7 @@ class RunPlan:
         if self.direction not in ("minimize", "maximize"):
             raise unknown("direction", self.direction, ["minimize", "maximize"])
         if self.direction == "maximize" and isinstance(self.objective, LossTimeObjective):
-            raise InputError("direction: a loss/time score can only be minimised")
+            raise InputError("a loss/time score can only be minimised", key="direction")
         objective = self.objective
         problem = define_problem(
             objective.space, self.budget, self.seed, self.trainings, objective, self.limits

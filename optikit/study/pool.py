@@ -9,9 +9,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from optikit.errors import InputError
+from optikit.core.errors import InputError
 from optikit.study import tasks
-from optikit.study.tasks import Outcome, Task
+from optikit.study.tasks import Task, TaskResult
 
 
 class WorkerLostError(Exception):
@@ -63,7 +63,7 @@ class Pool:
         outcome = tasks.attempt(task.owner, task.method, task.argument)
         while self._should_retry(task, outcome):
             outcome = tasks.attempt(task.owner, task.method, task.argument)
-        task.on_outcome(self._final(task, outcome))
+        task.on_result(self._final(task, outcome))
 
     def collect(self, wait: float) -> None:
         """Hand over the outcomes that are ready, waiting up to `wait` seconds for the first."""
@@ -73,11 +73,11 @@ class Pool:
     def close(self) -> None:
         """Abandon what is running, and leave no process behind."""
 
-    def _should_retry(self, task: Task, outcome: Outcome) -> bool:
+    def _should_retry(self, task: Task, outcome: TaskResult) -> bool:
         task.crashes += outcome.crashed
         return outcome.crashed and task.crashes <= self.retries
 
-    def _final(self, task: Task, outcome: Outcome) -> Outcome:
+    def _final(self, task: Task, outcome: TaskResult) -> TaskResult:
         tries = "once" if task.crashes == 1 else f"{task.crashes} times"
         return replace(outcome, error=f"{outcome.error} (tried {tries})") if outcome.crashed else outcome
 
@@ -116,7 +116,7 @@ class WorkerPool(Pool, ABC):
                 if self._should_retry(job.task, outcome):
                     self._backlog.appendleft(job.task)
                 else:
-                    job.task.on_outcome(self._final(job.task, outcome))
+                    job.task.on_result(self._final(job.task, outcome))
         self._start_backlog()
 
     def _start_backlog(self) -> None:
@@ -134,7 +134,7 @@ class WorkerPool(Pool, ABC):
         self._jobs[worker] = _Job(task, future, installing, time.monotonic())
         future.add_done_callback(self._wakeups.put)
 
-    def _check(self, worker: Worker, job: _Job, alive: bool) -> Outcome | None:
+    def _check(self, worker: Worker, job: _Job, alive: bool) -> TaskResult | None:
         """The job's outcome, if it has one by now."""
         try:
             if job.future.done():
@@ -143,15 +143,15 @@ class WorkerPool(Pool, ABC):
                 raise WorkerLostError
         except WorkerLostError:
             worker.kill()
-            return Outcome(error="the worker died; it may have run out of memory", crashed=True)
+            return TaskResult(error="the worker died; it may have run out of memory", crashed=True)
         # Starting a worker and sending it the data do not count against the timeout.
         if self.timeout is not None and not job.installing and time.monotonic() - job.started > self.timeout:
             worker.kill()
-            return Outcome(error=f"timed out after {self.timeout:g} s", seconds=self.timeout)
+            return TaskResult(error=f"timed out after {self.timeout:g} s", seconds=self.timeout)
         return None
 
-    def _advance(self, worker: Worker, job: _Job, reply: Any) -> Outcome | None:
-        if isinstance(reply, Outcome):
+    def _advance(self, worker: Worker, job: _Job, reply: Any) -> TaskResult | None:
+        if isinstance(reply, TaskResult):
             return reply
         if reply is not None:
             raise InputError(f"a worker cannot load the objective: {reply}")

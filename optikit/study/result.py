@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
-from optikit.errors import InputError, NoResultError, unknown
-from optikit.objectives.evaluation import Evaluation
+from optikit.core.errors import InputError, NoResultError, unknown
+from optikit.core.evaluation import Evaluation
 from optikit.space import Params, Space
 
 if TYPE_CHECKING:

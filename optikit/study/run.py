@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from optikit.errors import ResumeError
+from optikit.core.errors import ResumeError
 from optikit.objectives.limits import apply_limits
 from optikit.objectives.loss_time import LossTimeObjective
 from optikit.optimizers.base import Candidate

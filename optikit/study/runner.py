@@ -9,8 +9,8 @@ from typing import Any
 
 from pydantic import Field
 
-from optikit._settings import Settings
-from optikit.errors import ResumeError
+from optikit.config.settings import Settings
+from optikit.core.errors import ResumeError
 from optikit.study.dispatcher import Dispatcher
 from optikit.study.plan import RunPlan
 from optikit.study.pool import Pool
@@ -121,7 +121,7 @@ def _match_stored(plans: Sequence[RunPlan], store: Store | None) -> list[StoredR
                 scenarios[run.scenario].check_objective_against(run)
         except ResumeError as difference:
             if any(trial.value is not None for trial in store.trials(run)):
-                raise ResumeError(f"{store.path}: {difference}") from None
+                raise ResumeError(f"{difference}", file=store.path) from None
             store.remove_run(stored.pop(name))  # nothing in it succeeded, so the change is the user's repair
     return [stored.get(name) for name in wanted]
 

@@ -10,8 +10,8 @@ from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
-from optikit._database import BUSY_SECONDS, DamagedFileError, Format, transaction
-from optikit.errors import StorageError
+from optikit.cache.database import BUSY_SECONDS, DamagedFileError, Format, transaction
+from optikit.core.errors import StorageError
 from optikit.space import Space
 from optikit.space.files import space_from_table
 from optikit.study.result import Result, Trial

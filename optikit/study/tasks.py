@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 import cloudpickle
 
-from optikit.errors import InputError
-from optikit.objectives.evaluation import describe_error
+from optikit.core.errors import InputError
+from optikit.core.evaluation import describe_error
 
 
 @dataclass(eq=False)
@@ -18,25 +18,25 @@ class Task:
     owner: Any
     method: Literal["evaluate", "train"]
     argument: Any
-    on_outcome: Callable[["Outcome"], None]
+    on_result: Callable[["TaskResult"], None]
     crashes: int = 0
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class TaskResult:
     result: Any = None
     error: str | None = None
     seconds: float = 0.0
     crashed: bool = False  # the fault lay with the machine, so another try may work
 
 
-def attempt(owner: Any, method: str, argument: Any) -> Outcome:
+def attempt(owner: Any, method: str, argument: Any) -> TaskResult:
     started = time.perf_counter()
     try:
-        return Outcome(getattr(owner, method)(argument), seconds=time.perf_counter() - started)
+        return TaskResult(getattr(owner, method)(argument), seconds=time.perf_counter() - started)
     except (Exception, SystemExit) as error:
         crashed = isinstance(error, MemoryError)
-        return Outcome(None, describe_error(error), time.perf_counter() - started, crashed)
+        return TaskResult(None, describe_error(error), time.perf_counter() - started, crashed)
 
 
 def serialize(owner: Any) -> bytes:
@@ -62,7 +62,7 @@ def install(token: str, payload: bytes) -> str | None:
     return None
 
 
-def attempt_installed(token: str, method: str, argument: bytes) -> Outcome | None:
+def attempt_installed(token: str, method: str, argument: bytes) -> TaskResult | None:
     """None if this worker was restarted and no longer has the owner."""
     return attempt(_owners[token], method, cloudpickle.loads(argument)) if token in _owners else None
 

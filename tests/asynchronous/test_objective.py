@@ -7,7 +7,7 @@ import pytest
 import optikit as ok
 from optikit.data import Dataset
 from optikit.objectives.loss import Request
-from optikit.study.study import load_study
+from optikit.study.definition import load_study
 from tests.strategy.support import record_lines, write_network
 
 ALWAYS_MATTER = [

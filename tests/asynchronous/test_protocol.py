@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from optikit.federated.asynchronous.aggregation import adaptive_weights
+from optikit.federated.asynchronous.clock import AsynchronousClock
 from optikit.federated.asynchronous.gate import Gate, gate_threshold
 from optikit.federated.asynchronous.protocol import Client, Protocol
 from optikit.federated.asynchronous.settings import AsynchronousSettings, GateRules
 from optikit.federated.trainers.batches import BatchStream
-from optikit.schedule.asynchronous import AsynchronousClock
 
 
 class Strides:

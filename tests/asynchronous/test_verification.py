@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.strategy_verdicts import judge, unseen_strategies
 from optikit.cli import main
-from optikit.errors import InputError, NoResultError
+from optikit.core.errors import InputError, NoResultError
 from optikit.federated.asynchronous.verification import verify_strategy
 from optikit.strategy import save_strategy
 from optikit.strategy.network import load_network

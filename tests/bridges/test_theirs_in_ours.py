@@ -13,9 +13,9 @@ from pymoo.algorithms.soo.nonconvex.ga import GA
 from pymoo.optimize import minimize as pymoo_minimize
 
 import optikit as ok
-from optikit._seeds import generator
 from optikit.bridges import PymooProblem
 from optikit.bridges.fairness import Scores
+from optikit.core.randomness import generator
 from optikit.objectives.functions import ShiftedFunction
 from tests.optimizers.conformance import loss_time
 

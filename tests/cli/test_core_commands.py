@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from optikit.objectives.hierarchical import HierarchicalLoss
+from optikit.federated.hierarchical.objective import HierarchicalLoss
 from optikit.study.store import Store
 
 SHORT = ("--set", "global_rounds=2")

@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 
 import optikit as ok
-from optikit._toml_text import comment, keys
-from optikit.study.study import load_study
+from optikit.config.toml import comment, keys
+from optikit.study.definition import load_study
 from tests.data.helpers import readings, vibration, write
 
 QUICK = [

@@ -3,9 +3,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from optikit.core.errors import InputError
 from optikit.data.loading import load_dataset
 from optikit.data.settings import DataSettings
-from optikit.errors import InputError
 
 
 def load(source, **settings):

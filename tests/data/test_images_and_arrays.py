@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 from scipy.io import savemat
 
+from optikit.core.errors import InputError
 from optikit.data import Dataset
-from optikit.errors import InputError
 from tests.data.helpers import load, refusal
 
 

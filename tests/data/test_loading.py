@@ -5,11 +5,11 @@ import sys
 import numpy as np
 import pytest
 
+from optikit.core.errors import InputError
 from optikit.data import limits
 from optikit.data.loading import load_dataset
 from optikit.data.settings import DataSettings
 from optikit.data.simulation import FAULTS, RATE, Machine, vibration
-from optikit.errors import InputError
 from tests.data.helpers import load, readings, refusal, write
 
 SIMULATED = {"simulation": {"machines": 3, "seconds": 0.5}, "window": 64, "steps": 8}

@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from optikit.core.errors import InputError
 from optikit.data import Dataset
 from optikit.data.partitions import partition
 from optikit.data.settings import PartitionSettings
-from optikit.errors import InputError
 
 
 def samples(count, classes=4, **owners):

@@ -5,8 +5,8 @@ import re
 import pandas as pd
 import pytest
 
+from optikit.core.errors import InputError
 from optikit.data.timings import read_timings
-from optikit.errors import InputError
 from tests.data.helpers import everything, load, readings, refusal, vibration, write
 
 TIMINGS = [

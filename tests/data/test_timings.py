@@ -1,7 +1,7 @@
 import pytest
 
+from optikit.core.errors import InputError
 from optikit.data.timings import Timings, read_timings
-from optikit.errors import InputError
 
 
 def read(tmp_path, text, **settings):

@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from optikit.data.samples import FederatedData, Samples
-from optikit.federated.hierarchical import train_hierarchical
-from optikit.federated.settings import ModelSettings, TrainingSettings
+from optikit.federated.hierarchical.rounds import train_hierarchical
+from optikit.federated.hierarchical.settings import TrainingSettings
+from optikit.federated.settings import ModelSettings
 
 TRAINERS = ["compiled", "batched", "loop"]
 FACTORIES = Path(__file__).with_name("factories.py")

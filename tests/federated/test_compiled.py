@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from numba.core.caching import FunctionCache
 
-from optikit._jit import compiled
+from optikit.core.jit import compiled
 from optikit.federated.trainers.compiled import formulas, kernels, trainer
 from optikit.federated.trainers.compiled.program import Memory, Program
 from optikit.federated.trainers.compiled.vectors import LANES
@@ -84,7 +84,7 @@ def test_one_compilation_serves_every_model_and_task():
 
 
 def test_cached_code_is_reused_until_a_callees_file_changes(tmp_path):
-    header = "from optikit._jit import compiled\n"
+    header = "from optikit.core.jit import compiled\n"
     (tmp_path / "caller.py").write_text(f"{header}from callee import g\n@compiled()\ndef f(): return g()\n")
     report = "from caller import f; print(f(), len(f.stats.cache_hits))"
     seen = []

@@ -1,8 +1,9 @@
 import pytest
 
-from optikit.errors import InputError
+from optikit.core.errors import InputError
+from optikit.federated.hierarchical.settings import TrainingSettings
 from optikit.federated.models.description import model_cost, model_identity
-from optikit.federated.settings import ModelSettings, TrainingSettings
+from optikit.federated.settings import ModelSettings
 from optikit.federated.trainers.choice import choose_trainer
 from tests.federated.support import FACTORIES, assert_same_model, custom, make_data, train
 

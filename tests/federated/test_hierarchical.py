@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 import torch
 
+from optikit.core.errors import InputError
 from optikit.data.samples import Samples
-from optikit.errors import InputError
 from optikit.federated.models.building import build_module
 from optikit.federated.settings import ModelSettings
 from optikit.schedule.participation import draw_participants

@@ -4,12 +4,13 @@ import runpy
 import pytest
 import torch
 
-from optikit.errors import InputError
+from optikit.core.errors import InputError
 from optikit.federated.export import standalone_source
-from optikit.federated.metrics import measure
+from optikit.federated.hierarchical.settings import TrainingSettings
 from optikit.federated.models.building import measured_cost
 from optikit.federated.models.description import model_cost, model_identity
-from optikit.federated.settings import ModelSettings, TrainingSettings
+from optikit.federated.scoring import measure
+from optikit.federated.settings import ModelSettings
 from optikit.federated.trainers.choice import choose_trainer
 from tests.federated.support import custom, make_data, train
 

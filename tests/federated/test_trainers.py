@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from optikit.federated.settings import ModelSettings, TrainingSettings
+from optikit.federated.hierarchical.settings import TrainingSettings
+from optikit.federated.settings import ModelSettings
 from optikit.federated.trainers.base import Routes
 from optikit.federated.trainers.batches import BatchStream
 from optikit.federated.trainers.choice import open_trainer

@@ -12,7 +12,7 @@ import pytest
 import torch
 
 import optikit as ok
-from optikit.objectives import table
+from optikit.cache import table
 from optikit.study import store
 
 HERE = Path(__file__).parent

@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 from safetensors.torch import save_file
 
-from optikit.errors import InputError
+from optikit.core.errors import InputError
 from optikit.intent import Catalogue, IncompleteIntentError, load_aligner, train_aligner, translate
 from optikit.intent.encoders import AudioEncoder, TextEncoder
 from optikit.intent.perception import perceive

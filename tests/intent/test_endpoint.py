@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from optikit.errors import InputError, NoResultError
+from optikit.core.errors import InputError, NoResultError
 from optikit.intent import Endpoint, IncompleteIntentError, translate
 from tests.intent.answers import REQUEST, answer, goal
 

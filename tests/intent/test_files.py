@@ -2,7 +2,7 @@
 
 import pytest
 
-from optikit.errors import InputError
+from optikit.core.errors import InputError
 from optikit.intent import load_catalogue
 from optikit.intent.examples import read_examples
 from optikit.strategy import simulation

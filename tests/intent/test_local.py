@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from optikit.errors import InputError
+from optikit.core.errors import InputError
 from optikit.intent import LocalModel
 from optikit.intent.answers import evidence_schema
 from optikit.intent.checking import grounded, parse_answer

@@ -5,7 +5,7 @@ import pytest
 import soundfile
 from PIL import Image
 
-from optikit.errors import InputError
+from optikit.core.errors import InputError
 from optikit.intent import Catalogue, IncompleteIntentError, load_catalogue
 from optikit.intent.hearing import mend
 from optikit.intent.media import read_audio, read_image

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from optikit.errors import InputError
+from optikit.core.errors import InputError
 from optikit.intent import Catalogue, IncompleteIntentError, translate
 from optikit.intent.generation import Generator
 from tests.intent.answers import REQUEST, FirstChoice

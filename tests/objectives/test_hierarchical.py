@@ -5,8 +5,7 @@ from pathlib import Path
 import pytest
 
 import optikit as ok
-from optikit.objectives.hierarchical import HierarchicalLoss
-from optikit.objectives.hierarchical_files import HierarchicalFile
+from optikit.federated.hierarchical.objective import HierarchicalFile, HierarchicalLoss
 from optikit.objectives.loss import Request
 from optikit.schedule import best_priority, total_time
 

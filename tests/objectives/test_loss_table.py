@@ -9,8 +9,7 @@ from contextlib import closing
 import pytest
 
 import optikit as ok
-from optikit.objectives.loss import LossKey, Training
-from optikit.objectives.table import DiskTable
+from optikit.cache.table import DiskTable, LossKey, Training
 
 SPACE = ok.Space({"a": ok.Int(1, 3), "b": ok.Int(1, 3), "order": ok.Permutation(4)})
 POINT = {"a": 1, "b": 2, "order": (3, 0, 1, 2)}

@@ -5,12 +5,12 @@ from pathlib import Path
 import pytest
 
 import optikit as ok
-from optikit.objectives.asynchronous_files import AsynchronousFile
-from optikit.objectives.files import Overrides
-from optikit.objectives.hierarchical_files import HierarchicalFile
-from optikit.objectives.user_code import PythonFile
-from optikit.objectives.wireless_files import WirelessFile
-from optikit.study.study import load_study
+from optikit.config.overrides import Overrides
+from optikit.federated.asynchronous.objective import AsynchronousFile
+from optikit.federated.hierarchical.objective import HierarchicalFile
+from optikit.federated.wireless.objective import WirelessFile
+from optikit.objectives.python import PythonFile
+from optikit.study.definition import load_study
 
 HERE = Path("/here")
 HEADER = "client,edge,step_time,upload_time"

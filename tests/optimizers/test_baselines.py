@@ -4,7 +4,7 @@ import itertools
 import pytest
 
 import optikit as ok
-from optikit._seeds import generator
+from optikit.core.randomness import generator
 
 
 def proposals(optimizer, space, **options):

@@ -6,8 +6,8 @@ import pytest
 from scipy import optimize
 
 import optikit as ok
-from optikit.optimizers.nested.beliefs import Outlook
 from optikit.optimizers.nested.gaussian_process import GaussianProcess, Prediction
+from optikit.optimizers.nested.surrogate import Forecast
 from optikit.schedule import Deployment, total_time
 
 QUICK = {"time_effort": 0.05}
@@ -202,6 +202,6 @@ def test_expected_improvement_against_sampling(origin):
     draws = np.random.default_rng(0).normal(-0.5, 0.4, 400_000)
     losses = draws if origin is None else origin + np.exp(draws)
     to_beat = np.quantile(losses, [0.05, 0.5, 0.9])
-    outlook = Outlook(Prediction(np.full(3, -0.5), np.full(3, 0.4)), origin, np.zeros(3))
+    forecast = Forecast(Prediction(np.full(3, -0.5), np.full(3, 0.4)), origin, np.zeros(3))
     sampled = np.maximum(to_beat[:, None] - losses, 0).mean(axis=1)
-    assert np.exp(outlook.log_improvement(to_beat)) == pytest.approx(sampled, rel=0.03)
+    assert np.exp(forecast.log_improvement(to_beat)) == pytest.approx(sampled, rel=0.03)

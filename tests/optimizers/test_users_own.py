@@ -7,8 +7,8 @@ import pytest
 
 import optikit as ok
 from optikit.objectives.functions import FUNCTIONS
+from optikit.study.definition import load_study
 from optikit.study.runner import Safeguards, open_dispatcher, run_all
-from optikit.study.study import load_study
 
 HILL = """
 import optikit as ok

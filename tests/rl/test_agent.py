@@ -9,7 +9,7 @@ from torch import nn
 
 from optikit import InputError
 from optikit.rl import Agent, AgentSettings, load_agent, save_agent
-from optikit.rl.replay import Replay
+from optikit.rl.agent import Replay
 
 
 def experienced(states=5, actions=3, **settings):

@@ -1,6 +1,6 @@
 import pytest
 
-from optikit.errors import InputError
+from optikit.core.errors import InputError
 from optikit.strategy import configure, load_mapping
 from optikit.strategy.configuration import TemplateMapping
 from optikit.strategy.files import EXAMPLES

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from optikit.errors import InputError
+from optikit.core.errors import InputError
 from optikit.strategy import load_strategy
 from optikit.strategy.example_files import write_example
 from optikit.strategy.network import load_network

@@ -1,6 +1,6 @@
 import pytest
 
-from optikit.errors import InputError
+from optikit.core.errors import InputError
 from optikit.strategy import check_strategy
 from tests.strategy.support import strategy
 

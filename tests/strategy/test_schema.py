@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from optikit.errors import InputError
+from optikit.core.errors import InputError
 from optikit.strategy import Action, Strategy, load_strategy, save_strategy
 from optikit.strategy.notation import items_of
 from tests.strategy.support import strategy

@@ -1,6 +1,6 @@
 import pytest
 
-from optikit.errors import InputError
+from optikit.core.errors import InputError
 from optikit.strategy.nodes import Node, Scoring
 from optikit.strategy.similarity import NodeScore, goal_closeness, resources, select_nodes, similarity
 from tests.strategy.support import strategy

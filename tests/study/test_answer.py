@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import optikit as ok
-from optikit.objectives.hierarchical import HierarchicalLoss
+from optikit.federated.hierarchical.objective import HierarchicalLoss
 from optikit.study.store import Store
 from tests.report.support import figures, run, scenario
 

@@ -4,9 +4,9 @@ import numpy as np
 
 import optikit
 from optikit.data import Dataset
+from optikit.federated.wireless.clock import RadioSettings
 from optikit.federated.wireless.settings import RewardSettings
 from optikit.federated.wireless.system import Observation, System
-from optikit.schedule.wireless import RadioSettings
 
 OBJECTIVE = """
 kind = "wireless"

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from optikit import InputError
 from optikit.federated.wireless import Action, convergence_bound, simulate
+from optikit.federated.wireless.clock import RadioSettings, draw_snr, shortest_round
 from optikit.federated.wireless.policies import LOCAL
-from optikit.federated.wireless.rounds import settle
-from optikit.schedule.wireless import RadioSettings, draw_snr, shortest_round
+from optikit.federated.wireless.simulation import settle
 from tests.wireless.support import first_round, make_system
 
 # Without fading, an SNR of 3 gives 2 bits a hertz and 15 gives 4: 2,000 and 4,000 bits a second.

@@ -9,8 +9,8 @@ import pytest
 from optikit import InputError, StorageError
 from optikit.federated.wireless import Controller, pretrain_controller, pretraining, simulate
 from optikit.federated.wireless.assessment import assess
-from optikit.federated.wireless.coding import decode_action, encode_state
-from optikit.federated.wireless.rounds import settle
+from optikit.federated.wireless.controller import decode_action, encode_state
+from optikit.federated.wireless.simulation import settle
 from tests.wireless.support import first_round, make_system
 
 # Three clients a round and small networks, saved by the first release. Never write it again.

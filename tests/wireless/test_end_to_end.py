@@ -6,7 +6,7 @@ import pytest
 import optikit
 from optikit.cli import main
 from optikit.federated.wireless import Controller
-from optikit.study.study import load_study
+from optikit.study.definition import load_study
 from tests.wireless.support import make_dataset, write_objective
 
 STUDY = """

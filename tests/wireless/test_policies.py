@@ -7,7 +7,7 @@ import pytest
 from optikit.federated.wireless import Action, Controller, exact_optimum, simulate
 from optikit.federated.wireless.assessment import best_constant
 from optikit.federated.wireless.policies import LOCAL, PONE, AdaQuantFL, Constant
-from optikit.federated.wireless.rounds import settle
+from optikit.federated.wireless.simulation import settle
 from tests.wireless.support import first_round, make_system
 
 UNEVEN = {"step_cycles": tuple(np.linspace(5e6, 40e6, 13)), "bucket_size": 500, "buffers": 20}

@@ -5,14 +5,15 @@ import pytest
 import torch
 
 from optikit import InputError
-from optikit.federated.hierarchical import train_hierarchical
+from optikit.federated.hierarchical.rounds import train_hierarchical
+from optikit.federated.hierarchical.settings import TrainingSettings
 from optikit.federated.models.description import model_cost
-from optikit.federated.settings import ModelSettings, TrainingSettings
+from optikit.federated.settings import ModelSettings
+from optikit.federated.wireless.clock import RadioSettings
 from optikit.federated.wireless.policies import Constant
 from optikit.federated.wireless.resnet import resnet18
+from optikit.federated.wireless.rounds import build_system, train_wireless
 from optikit.federated.wireless.settings import RewardSettings, WirelessTraining
-from optikit.federated.wireless.training import build_system, train_wireless
-from optikit.schedule.wireless import RadioSettings
 from tests.federated.support import TRAINERS, assert_same_weights, make_data
 
 MLP = ModelSettings(kind="mlp", hidden_size=5)

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from optikit.core.errors import InputError, located
 from optikit.data.limits import check_bytes, check_values
 from optikit.data.names import quoted
-from optikit.errors import InputError, located
 
 Arrays = Mapping[str, NDArray[Any]]
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from optikit.core.errors import InputError, located
 from optikit.data.dataset import Dataset
 from optikit.data.examples import Examples, build_dataset, scaled_arrays
 from optikit.data.files import DataFile
@@ -13,7 +14,6 @@ from optikit.data.names import quoted, tidy
 from optikit.data.readers.array_files import Arrays, finite_numbers, pick, read_arrays
 from optikit.data.reading import Reading
 from optikit.data.settings import DataSettings
-from optikit.errors import InputError, located
 
 INPUT_NAMES = ("inputs", "x", "data", "features", "images")
 TARGET_NAMES = ("targets", "y", "labels", "label", "target")

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from optikit.core.errors import InputError
 from optikit.data.dataset import Dataset
 from optikit.data.examples import Examples, build_dataset, scaled_arrays
 from optikit.data.files import DataFile, label_files
@@ -17,7 +18,6 @@ from optikit.data.names import counted, natural_key
 from optikit.data.reading import Reading
 from optikit.data.settings import DataSettings
 from optikit.data.splits import TRAIN
-from optikit.errors import InputError
 
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
 
@@ -32,7 +32,7 @@ class _Picture:
 def read(files: list[DataFile], settings: DataSettings, reading: Reading) -> Dataset:
     if named := [key for key in ("label", "group", "client", "window") if getattr(settings, key)]:
         raise InputError(
-            f"{files[0].path}: {named[0]} does not apply to images, whose class is in label_from or labels"
+            f"{named[0]} does not apply to images, whose class is in label_from or labels", file=files[0].path
         )
     files = label_files(files, settings, reading)
     check_values(len(files) * settings.image_size**2, "lower image_size")

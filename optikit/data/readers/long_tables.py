@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from optikit.core.errors import InputError
 from optikit.data.files import DataFile
 from optikit.data.reading import Reading
 from optikit.data.settings import DataSettings
@@ -13,7 +14,6 @@ from optikit.data.splits import rows_by_value
 from optikit.data.tables.roles import assign_roles, good_rows, read_tables
 from optikit.data.tables.table import Column, Table
 from optikit.data.windows import Recording
-from optikit.errors import InputError
 
 
 def from_tables(
@@ -24,7 +24,7 @@ def from_tables(
     roles = assign_roles(table, settings, reading)
     if len(files) == 1 and not roles.label:
         raise InputError(
-            f"{files[0].path}: one file is a single class; name the label column, or give a folder"
+            "one file is a single class; name the label column, or give a folder", file=files[0].path
         )
     good = good_rows(table, roles, settings, reading)
     regression = settings.task == "regression"

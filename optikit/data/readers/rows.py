@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from optikit.core.errors import InputError
 from optikit.data.dataset import Dataset
 from optikit.data.examples import Encode, Examples, Rows, build_dataset, scaled_arrays
 from optikit.data.files import DataFile, label_files
@@ -18,7 +19,6 @@ from optikit.data.settings import DataSettings
 from optikit.data.splits import TRAIN
 from optikit.data.tables.roles import Roles, assign_roles, good_rows, read_tables
 from optikit.data.tables.table import Column, Table
-from optikit.errors import InputError
 
 
 def read(files: list[DataFile], settings: DataSettings, reading: Reading) -> Dataset:
@@ -27,7 +27,7 @@ def read(files: list[DataFile], settings: DataSettings, reading: Reading) -> Dat
     roles = assign_roles(table, settings, reading)
     if len(files) == 1 and not roles.label:
         names = quoted((column.name for column in table.columns), 10)
-        raise InputError(f"{files[0].path}: label should name the column to predict, one of {names}")
+        raise InputError(f"label should name the column to predict, one of {names}", file=files[0].path)
     if roles.label is None:
         targets: NDArray[Any] = np.array([file.label for file in files], dtype=object)[table.file_of]
     else:

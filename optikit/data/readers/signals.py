@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from optikit.core.errors import InputError, located
 from optikit.data.dataset import Dataset
 from optikit.data.files import ARRAYS, DataFile, check_patterns, label_files
 from optikit.data.limits import check_values
@@ -15,7 +16,6 @@ from optikit.data.readers.array_files import Arrays, finite_numbers, pick, read_
 from optikit.data.reading import Reading
 from optikit.data.settings import DataSettings
 from optikit.data.windows import Recording, window_recordings
-from optikit.errors import InputError, located
 
 Found = tuple[list[tuple[DataFile, Recording]], list[str]]  # each recording with its file; the channels
 
@@ -47,8 +47,9 @@ def read(files: list[DataFile], settings: DataSettings, reading: Reading) -> Dat
 def _from_arrays(files: list[DataFile], settings: DataSettings, reading: Reading) -> Found:
     if named := [key for key in ("label", "group", "client", "recording") if getattr(settings, key)]:
         raise InputError(
-            f"{files[0].path}: {named[0]} names a column, and an array has none. Each file is one recording, "
-            "with its class from label_from or labels"
+            f"{named[0]} names a column, and an array has none. Each file is one recording, "
+            "with its class from label_from or labels",
+            file=files[0].path,
         )
     recordings = []
     for file in files:
@@ -58,7 +59,7 @@ def _from_arrays(files: list[DataFile], settings: DataSettings, reading: Reading
         recordings.append(Recording(str(file.path), values, file.label))
         if values.shape[1] != (expected := recordings[0].values.shape[1]):
             raise InputError(
-                f"{file.path}: has {values.shape[1]} channels, and {files[0].within} has {expected}"
+                f"has {values.shape[1]} channels, and {files[0].within} has {expected}", file=file.path
             )
     channels = list(settings.columns)
     if len(channels) != expected:

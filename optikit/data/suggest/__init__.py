@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from optikit.core.errors import InputError, located
 from optikit.data.files import ARRAYS, IMAGES, DataFile, find_files
 from optikit.data.readers.array_files import read_arrays
 from optikit.data.readers.arrays import INPUT_NAMES
@@ -12,7 +13,6 @@ from optikit.data.reading import Reading
 from optikit.data.settings import DataSettings
 from optikit.data.suggest.suggestion import Rows, Suggestion
 from optikit.data.suggest.tables import suggest_for_tables, survey
-from optikit.errors import InputError, located
 
 __all__ = ["Rows", "Suggestion", "suggest", "survey"]
 

@@ -5,11 +5,11 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+from optikit.core.errors import InputError
 from optikit.data.limits import MAX_COLUMNS
 from optikit.data.names import tidy
 from optikit.data.settings import TextSettings
 from optikit.data.tables.numbers import looks_numeric, proven_marks
-from optikit.errors import InputError
 
 _SEPARATORS = "\t;|,"  # of two that fit alike, the earlier is less likely to be part of a cell
 _HEAD_ROWS = 200

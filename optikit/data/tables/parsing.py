@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from optikit.core.errors import InputError, located
 from optikit.data.limits import MAX_VALUES, check_values
 from optikit.data.names import counted, folded, tidy
 from optikit.data.reading import Reading
@@ -17,7 +18,6 @@ from optikit.data.settings import TextSettings
 from optikit.data.tables.layout import find_layout
 from optikit.data.tables.numbers import read_numbers
 from optikit.data.tables.table import Column, Table
-from optikit.errors import InputError, located
 
 _SAVE_AS_CSV = {".xlsx", ".xlsm", ".xls", ".ods", ".json", ".jsonl", ".h5", ".hdf5"}
 _PICKLES = {".pkl", ".pickle", ".joblib", ".pt", ".pth"}

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from optikit.core.errors import InputError
 from optikit.data.files import DataFile
 from optikit.data.names import counted, folded, natural_key, quoted
 from optikit.data.reading import Reading
@@ -13,7 +14,6 @@ from optikit.data.settings import DataSettings
 from optikit.data.tables.numbers import looks_numeric
 from optikit.data.tables.parsing import read_table
 from optikit.data.tables.table import NO_VALUE, Column, Table, join
-from optikit.errors import InputError
 
 MAX_CATEGORIES = 100
 
@@ -110,7 +110,7 @@ def assign_roles(table: Table, settings: DataSettings, reading: Reading) -> Role
 
 def _candidates(table: Table, label: Column | None, settings: DataSettings) -> list[Column]:
     if label and any("*" not in name and table.column(name) is label for name in settings.columns):
-        raise InputError(f'columns: "{label.name}" is the label, so it cannot be an input too')
+        raise InputError(f'"{label.name}" is the label, so it cannot be an input too', key="columns")
     if settings.columns or settings.join_rows:
         return table.select(settings.columns) or table.columns
     # By name, so that the order of a file's columns changes nothing.

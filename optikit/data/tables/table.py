@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from optikit.core.errors import InputError, unknown
 from optikit.data.names import folded, quoted, spelling_key
 from optikit.data.tables.numbers import explain
-from optikit.errors import InputError, unknown
 
 _NEVER_A_NAME = {"", "nan", "null", "#n/a"}
 NO_VALUE = _NEVER_A_NAME | {"na", "n/a", "none", "-", "?", "inf", "-inf", "infinity", "-infinity"}

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from optikit.federated.asynchronous.aggregation import Update, aggregate, find_statistics
+from optikit.federated.asynchronous.clock import AsynchronousClock, Event, Happening
 from optikit.federated.asynchronous.gate import Gate
 from optikit.federated.asynchronous.settings import Rules
 from optikit.federated.trainers.base import Floats, Routes, Trainer
 from optikit.federated.trainers.batches import BatchStream
-from optikit.schedule.asynchronous import AsynchronousClock, Event, Happening
 
 
 @dataclass(eq=False)

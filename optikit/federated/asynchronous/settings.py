@@ -1,11 +1,12 @@
 """The settings of an asynchronous training, and the rules that its method makes of them."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field, field_validator
 
-from optikit.errors import unknown
+from optikit.config.settings import IN_KEY, VIA_PROTOCOL
+from optikit.core.errors import unknown
 from optikit.federated.settings import LocalTraining, Steps
 
 Weighting = Literal["samples", "uniform", "adaptive"]
@@ -52,28 +53,43 @@ class Rules:
 class AsynchronousSettings(LocalTraining):
     """A key that is None takes the method's own value."""
 
-    method: str = "ssafl"
-    selection: bool | None = None
-    gate: bool | None = None
-    adaptive_weights: bool | None = None
-    mixing_rate: float | None = Field(default=None, gt=0, le=100)
-    staleness_exponent: float | None = Field(default=None, ge=0, le=100)
+    method: Annotated[str, VIA_PROTOCOL] = "ssafl"
+    selection: Annotated[bool | None, VIA_PROTOCOL] = None
+    gate: Annotated[bool | None, VIA_PROTOCOL] = None
+    adaptive_weights: Annotated[bool | None, VIA_PROTOCOL] = None
+    mixing_rate: Annotated[float | None, VIA_PROTOCOL] = Field(default=None, gt=0, le=100)
+    staleness_exponent: Annotated[float | None, VIA_PROTOCOL] = Field(default=None, ge=0, le=100)
 
-    selection_threshold: float = Field(default=0.5, ge=0, le=1)  # tau_s
-    similarity_weight: float = Field(default=0.5, ge=0, le=1)  # beta 1; resources get the rest
-    gate_scale: float = Field(default=0.5, ge=0, le=1e6)  # eps_base over the median first update norm
-    gate_similarity: float = Field(default=1.0, ge=0, le=1e6)  # lambda_s
-    patience: int = Field(default=10, ge=1, le=10_000)  # rounds behind a shut gate before falling silent
-    micro_batch: int = Field(default=3, ge=1)
-    flush_timeout: float | None = Field(default=None, ge=0, le=1e18)
-    min_weight: float = Field(default=0.05, ge=0, le=1)
+    selection_threshold: Annotated[float, VIA_PROTOCOL] = Field(default=0.5, ge=0, le=1)  # tau_s
+    similarity_weight: Annotated[float, VIA_PROTOCOL] = Field(
+        default=0.5, ge=0, le=1
+    )  # beta 1; resources get the rest
+    gate_scale: Annotated[float, VIA_PROTOCOL] = Field(
+        default=0.5, ge=0, le=1e6
+    )  # eps_base over the median first update norm
+    gate_similarity: Annotated[float, VIA_PROTOCOL] = Field(default=1.0, ge=0, le=1e6)  # lambda_s
+    patience: Annotated[int, VIA_PROTOCOL] = Field(
+        default=10, ge=1, le=10_000
+    )  # rounds behind a shut gate before falling silent
+    micro_batch: Annotated[int, VIA_PROTOCOL] = Field(default=3, ge=1)
+    flush_timeout: Annotated[float | None, VIA_PROTOCOL] = Field(default=None, ge=0, le=1e18)
+    min_weight: Annotated[float, VIA_PROTOCOL] = Field(default=0.05, ge=0, le=1)
 
-    duration: float | None = Field(default=None, gt=0, le=1e18)
-    target_loss: float | None = Field(default=None, ge=0)  # on the validation data
-    max_steps: int = Field(default=1_000_000, ge=1, le=1_000_000_000)  # of all clients together
-    checkpoints: int = Field(default=100, ge=1, le=10_000)
+    duration: Annotated[float | None, IN_KEY] = Field(default=None, gt=0, le=1e18)
+    target_loss: Annotated[float | None, IN_KEY] = Field(default=None, ge=0)  # on the validation data
+    max_steps: Annotated[int, IN_KEY] = Field(
+        default=1_000_000, ge=1, le=1_000_000_000
+    )  # of all clients together
+    checkpoints: Annotated[int, IN_KEY] = Field(default=100, ge=1, le=10_000)
 
-    local_steps: Steps = 10
+    local_steps: Annotated[Steps, IN_KEY] = 10
+
+    spelt_out = (
+        *LocalTraining.spelt_out, "method", "selection", "gate", "adaptive_weights", "mixing_rate",
+        "staleness_exponent", "selection_threshold", "similarity_weight", "gate_scale", "gate_similarity",
+        "patience", "micro_batch", "flush_timeout", "min_weight", "duration", "target_loss", "max_steps",
+        "checkpoints",
+    )  # fmt: skip
 
     @field_validator("method")
     @classmethod

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from optikit.data.samples import FederatedData
+from optikit.federated.asynchronous.clock import AsynchronousClock, Happening
 from optikit.federated.asynchronous.protocol import Client, Protocol
 from optikit.federated.asynchronous.settings import AsynchronousSettings
 from optikit.federated.checks import check_data
@@ -16,7 +17,6 @@ from optikit.federated.settings import ModelSettings
 from optikit.federated.trainers.base import Floats, Trainer
 from optikit.federated.trainers.batches import BatchStream
 from optikit.federated.trainers.choice import open_trainer
-from optikit.schedule.asynchronous import AsynchronousClock, Happening
 from optikit.strategy.similarity import NodeScore, select_nodes
 
 Stop = Literal["duration", "target", "silence", "max_steps", "divergence"]
@@ -40,7 +40,7 @@ class Fleet:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Outcome(TrainedModel):
+class AsynchronousRun(TrainedModel):
     """The curves have a value for each checkpoint, with its `elapsed` time and the `uploads` until then."""
 
     uploads: list[int]  # by client
@@ -57,7 +57,7 @@ def train_asynchronous(
     seed: int,
     final: bool = False,
     predict: Floats | None = None,
-) -> Outcome:
+) -> AsynchronousRun:
     """Only a `final` training sees the test samples. The last model also answers the inputs in `predict`."""
     check_data(data)
     taking_part, clock = fleet.taking_part(settings), fleet.clock(settings)
@@ -71,7 +71,7 @@ def train_asynchronous(
         protocol = Protocol(trainer, stream, clock, active, settings.rules(), settings.local_steps)
         progress = _Progress(trainer, data)
         stopped_by = _run(protocol, clock, active, progress, settings)
-        return Outcome(
+        return AsynchronousRun(
             progress.curves,
             trainer.state_dict(protocol.model),
             score(trainer, protocol.model, data.test, "test") if final else {},

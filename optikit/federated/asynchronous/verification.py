@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from optikit._settings import Settings
+from optikit.config.settings import Settings
+from optikit.core.errors import NoResultError
 from optikit.data.partitions import partition
 from optikit.data.samples import FederatedData
 from optikit.data.settings import PartitionSettings
-from optikit.errors import NoResultError
 from optikit.federated.asynchronous.settings import AsynchronousSettings
-from optikit.federated.asynchronous.training import Fleet, Outcome, train_asynchronous
+from optikit.federated.asynchronous.training import AsynchronousRun, Fleet, train_asynchronous
 from optikit.federated.settings import ModelSettings
 from optikit.strategy import Action, Strategy
 from optikit.strategy.evidence import CIRCUMSTANCES, Evidence
@@ -134,7 +134,7 @@ def _with_action(strategy: Strategy, action: Action) -> Strategy:
     return strategy.model_copy(update={"actions": (*others, action)})
 
 
-def _scores(outcome: Outcome, variants: int) -> list[list[float]]:
+def _scores(outcome: AsynchronousRun, variants: int) -> list[list[float]]:
     """For each variant of the strategy, each entity's mean predicted satisfaction."""
     predicted = outcome.predictions
     if predicted is None or not math.isfinite(outcome.test["test_loss"]) or not np.isfinite(predicted).all():
@@ -170,7 +170,7 @@ def _hint(remedies: Sequence[Action], scores: Sequence[float], required: float) 
 
 
 def _participants(
-    fleet: Fleet, settings: AsynchronousSettings, data: FederatedData, outcome: Outcome
+    fleet: Fleet, settings: AsynchronousSettings, data: FederatedData, outcome: AsynchronousRun
 ) -> list[Participant]:
     selected = set(fleet.taking_part(settings))
     return [

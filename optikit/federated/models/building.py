@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from optikit.errors import InputError
+from optikit.core.errors import InputError
 from optikit.federated.models.factory import blaming, find_factory
 from optikit.federated.models.isolation import isolated
 from optikit.federated.models.layers import ModelCost, initial_weights
@@ -47,7 +47,9 @@ def _from_factory(model: ModelSettings, input_shape: tuple[int, ...], outputs: i
     with blaming(f"calling {factory.name}"):
         module = factory.function(**arguments)
     if not isinstance(module, nn.Module):
-        raise InputError(f"factory: {factory.name} returned {type(module).__name__}, not a torch.nn.Module")
+        raise InputError(
+            f"{factory.name} returned {type(module).__name__}, not a torch.nn.Module", key="factory"
+        )
 
     inputs = torch.zeros(_TRIAL_SAMPLES, *input_shape)
     with blaming(f"running {factory.name}'s module on inputs of shape {tuple(inputs.shape)}"):
@@ -55,11 +57,14 @@ def _from_factory(model: ModelSettings, input_shape: tuple[int, ...], outputs: i
     found = tuple(result.shape) if isinstance(result, Tensor) else type(result).__name__
     if found != (_TRIAL_SAMPLES, outputs):
         raise InputError(
-            f"factory: for inputs of shape {tuple(inputs.shape)}, {factory.name}'s module should return "
-            f"a tensor of shape {(_TRIAL_SAMPLES, outputs)}, not {found}"
+            f"for inputs of shape {tuple(inputs.shape)}, {factory.name}'s module should return "
+            f"a tensor of shape {(_TRIAL_SAMPLES, outputs)}, not {found}",
+            key="factory",
         )
     if not result.requires_grad:
-        raise InputError(f"factory: the output of {factory.name}'s module depends on no trainable parameter")
+        raise InputError(
+            f"the output of {factory.name}'s module depends on no trainable parameter", key="factory"
+        )
     return module
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar
 
-from optikit.errors import InputError
+from optikit.core.errors import InputError
 from optikit.federated.models.factory import find_factory
 from optikit.federated.models.layers import ModelCost, built_in_cost
 from optikit.federated.settings import ModelSettings
@@ -17,12 +17,14 @@ _Question = Callable[[ModelSettings, tuple[int, ...], int], _Answer]
 def model_identity(model: ModelSettings) -> dict[str, Any]:
     """Everything about the model that a loss depends on, and nothing else, as JSON values."""
     if model.factory is None:
-        return model.model_dump(exclude={"factory", "options", "version"})
+        return model.loss_key()
     factory = find_factory(model)
     try:
         settings = json.loads(json.dumps(factory.settings(model)))
     except TypeError as error:
-        raise InputError(f"options: give numbers, text, true, false or lists of them ({error})") from None
+        raise InputError(
+            f"give numbers, text, true, false or lists of them ({error})", key="options"
+        ) from None
     return {
         "kind": model.kind,
         "source": factory.digest,

@@ -1,7 +1,9 @@
 """Finding the user's factory, and the arguments that it is called with."""
 
+import hashlib
 import importlib
 import inspect
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
@@ -10,8 +12,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from optikit._user_code import callable_in, make_importable, run_source, source_digest
-from optikit.errors import InputError, unknown
+from optikit.config.user_code import callable_in, make_importable, run_source, source_digest
+from optikit.core.errors import InputError, unknown
 from optikit.federated.settings import ModelSettings
 
 SHAPES = ("input_shape", "outputs")
@@ -31,7 +33,9 @@ class Factory:
         """The model's settings and options that reach the function."""
         for option in model.options:
             if option in (*SHAPES, *_SETTINGS):
-                raise InputError(f'options: "{option}" is given to the factory already, so it is no option')
+                raise InputError(
+                    f'"{option}" is given to the factory already, so it is no option', key="options"
+                )
             if not self._takes(option):
                 own = [name for name in self._parameters if name not in (*SHAPES, *_SETTINGS)]
                 raise unknown(f"option of the factory {self.name}", option, own)
@@ -60,7 +64,7 @@ def find_factory(model: ModelSettings) -> Factory:
     try:
         source = Path(place).read_bytes()
     except OSError as error:
-        raise InputError(f"factory: {place}: {error.strerror}") from None
+        raise InputError(f"{place}: {error.strerror}", key="factory") from None
     return _from_file(str(Path(place).resolve()), source, name)
 
 
@@ -70,7 +74,7 @@ def blaming(doing: str) -> Iterator[None]:
     try:
         yield
     except (Exception, SystemExit) as error:
-        raise InputError(f"factory: {doing} raised {first_line(error)}") from error
+        raise InputError(f"{doing} raised {first_line(error)}", key="factory") from error
 
 
 def first_line(error: BaseException) -> str:
@@ -86,7 +90,7 @@ def _from_module(place: str, name: str) -> Factory:
     files = dict.fromkeys(getattr(each, "__file__", None) for each in (module, inspect.getmodule(function)))
     sources = [Path(file).read_bytes() for file in files if file and Path(file).is_file()]
     if not sources:
-        raise InputError(f"factory: {place} has no source file; put {name} in a .py file")
+        raise InputError(f"{place} has no source file; put {name} in a .py file", key="factory")
     return Factory(place, name, function, source_digest(b"".join(sources)))
 
 
@@ -97,3 +101,26 @@ def _from_file(path: str, source: bytes, name: str) -> Factory:
         module = run_source(Path(path), source, "factory")
     function = callable_in(module, name, place=f"factory: {path}", kind="function")
     return Factory(path, name, function, source_digest(source))
+
+
+class FactorySnapshot:
+    """A cluster's worker lacks the file, and a user may edit it in mid-study; both get a copy."""
+
+    def __init__(self, factory: str | None) -> None:
+        self._factory = factory
+        place, _, self._function = (factory or "").rpartition(":")
+        self._path = Path(place)
+        self._source = self._path.read_bytes() if place.endswith(".py") and self._path.is_file() else None
+
+    def reference(self) -> str | None:
+        if self._source is None or (self._path.is_file() and self._path.read_bytes() == self._source):
+            return self._factory
+        copy = Path(_scratch_folder().name) / f"{hashlib.sha256(self._source).hexdigest()}.py"
+        if not copy.exists():
+            copy.write_bytes(self._source)
+        return f"{copy}:{self._function}"
+
+
+@cache
+def _scratch_folder() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="optikit-")

@@ -2,13 +2,14 @@
 
 import random
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import numpy as np
 import torch
 
-from optikit._seeds import generator
+from optikit.core.randomness import generator
 
 _GLOBAL_STATE = threading.RLock()  # torch's settings belong to the process, so threads take turns
 
@@ -37,3 +38,21 @@ def isolated(seed: int, device: str = "cpu") -> Iterator[None]:
             )
             torch.cuda.manual_seed(start)
         yield
+
+
+def generator_states(device: str) -> dict[str, Any]:
+    return {
+        "torch": torch.get_rng_state().numpy(),
+        "cuda": torch.cuda.get_rng_state().numpy() if device == "cuda" else None,
+        "python": random.getstate(),
+        "numpy": np.random.get_state(legacy=False),  # noqa: NPY002
+    }
+
+
+def set_generator_states(states: Mapping[str, Any]) -> None:
+    torch.set_rng_state(torch.tensor(states["torch"]))
+    if states["cuda"] is not None:
+        torch.cuda.set_rng_state(torch.tensor(states["cuda"]))
+    version, words, gauss = states["python"]
+    random.setstate((version, tuple(words), gauss))
+    np.random.set_state(states["numpy"])  # noqa: NPY002

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from optikit._seeds import generator
-from optikit.errors import InputError
+from optikit.core.errors import InputError
+from optikit.core.randomness import generator
 from optikit.federated.settings import ModelSettings
 
 GATES = {"rnn": 1, "gru": 3, "lstm": 4}

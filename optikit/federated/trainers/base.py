@@ -1,5 +1,6 @@
 """What a protocol asks of a trainer: these clients take these steps from these weights."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -11,8 +12,6 @@ from optikit.federated.trainers.batches import Batches
 Floats = NDArray[np.float32]
 
 NUMERICS_VERSION = 1  # part of every loss key: raise it with any change that alters a trained weight
-ADAM_BETAS = (0.9, 0.999)
-ADAM_EPSILON = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,3 +44,9 @@ class Trainer(Protocol):
 
     def state_dict(self, weights: Floats) -> dict[str, NDArray[Any]]:
         """The weights as the plain torch module names and shapes them."""
+
+    def snapshot(self) -> dict[str, Any] | None:
+        """As JSON and arrays, what later steps depend on besides the weights. None if it cannot be told."""
+
+    def restore(self, snapshot: Mapping[str, Any]) -> None:
+        """Go on as the trainer that gave `snapshot` would have."""

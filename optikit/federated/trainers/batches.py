@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from optikit._seeds import generator
+from optikit.core.randomness import generator
 
 _ROWS_PER_SHUFFLE = 2048  # a small client shuffles several epochs in one call
 _ROWS_PER_DRAW = 1 << 21  # rounds are drawn together up to this many rows
@@ -35,6 +35,16 @@ class BatchStream:
         ]
         self._sizes = np.array([min(batch_size, len(rows)) for rows in client_rows], dtype=np.int64)
         self._steps = np.zeros(len(client_rows), dtype=np.int64)
+
+    @property
+    def position(self) -> NDArray[np.int64]:
+        """The steps that each client has taken."""
+        return self._steps.copy()
+
+    def skip_to(self, position: NDArray[np.int64]) -> None:
+        for epochs, steps in zip(self._epochs, (position - self._steps).tolist(), strict=True):
+            epochs.skip(steps)
+        self._steps = position.copy()
 
     def draw(self, clients: NDArray[np.int64], rounds: int, steps: int) -> Iterator[Batches]:
         """The next `rounds` rounds of `steps` steps for each of `clients`."""
@@ -73,6 +83,12 @@ class _Epochs:
             self._ready = np.concatenate(parts)
         taken, self._ready = self._ready[:count], self._ready[count:]
         return taken
+
+    def skip(self, count: int) -> None:
+        while count > len(self._ready) and self._size < len(self._rows):
+            count -= len(self._ready)
+            self._ready = self._shuffle()
+        self._ready = self._ready[count:]
 
     def _shuffle(self) -> NDArray[np.int32]:
         samples = len(self._rows)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
+from optikit.core.errors import InputError
 from optikit.data.samples import FederatedData
-from optikit.errors import InputError
 from optikit.federated.models.description import model_cost
 from optikit.federated.settings import LocalTraining, ModelSettings
 from optikit.federated.trainers.base import Trainer

@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from optikit._seeds import generator
+from optikit.core.randomness import generator
 from optikit.federated.trainers.batches import Batches
 
 _Integers = TypeVar("_Integers", Tensor, NDArray[np.int64])

@@ -5,7 +5,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from optikit.federated.trainers.base import ADAM_BETAS, ADAM_EPSILON, Floats, Routes
+from optikit.core.adam import ADAM_BETAS, ADAM_EPSILON
+from optikit.federated.trainers.base import Floats, Routes
 from optikit.federated.trainers.batches import Batches
 from optikit.federated.trainers.torch_base import TorchTrainer
 

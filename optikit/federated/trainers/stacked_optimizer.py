@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from optikit.core.adam import ADAM_BETAS, ADAM_EPSILON, bias_corrections
 from optikit.federated.settings import LocalTraining
-from optikit.federated.trainers.base import ADAM_BETAS, ADAM_EPSILON
 
 
 class StackedOptimizer:
@@ -36,5 +36,5 @@ class StackedOptimizer:
         first, second = ADAM_BETAS
         mean.lerp_(gradient, 1 - first)
         square.mul_(second).addcmul_(gradient, gradient, value=1 - second)
-        root = square.sqrt().div_((1 - second**self._steps) ** 0.5).add_(ADAM_EPSILON)
-        return mean.div(root).div_(1 - first**self._steps)
+        of_mean, of_square = bias_corrections(self._steps)
+        return mean.div(square.sqrt().div_(of_square**0.5).add_(ADAM_EPSILON)).div_(of_mean)

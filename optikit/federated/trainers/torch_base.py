@@ -1,5 +1,6 @@
 """What the loop and the batched trainer share: the module, its weights as a vector, and prediction."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -9,6 +10,7 @@ from torch.nn import functional
 
 from optikit.data.samples import FederatedData
 from optikit.federated.models.building import build_module
+from optikit.federated.models.isolation import generator_states, set_generator_states
 from optikit.federated.settings import LocalTraining, ModelSettings
 from optikit.federated.trainers.base import Floats
 from optikit.federated.trainers.dropout import KeyedDropout
@@ -47,6 +49,12 @@ class TorchTrainer:
         self.load_weights(self.tensor(weights))
         state = self.module.state_dict().items()
         return {name: value.cpu().numpy().copy() for name, value in state if isinstance(value, Tensor)}
+
+    def snapshot(self) -> dict[str, Any] | None:
+        return generator_states(self.device)
+
+    def restore(self, snapshot: Mapping[str, Any]) -> None:
+        set_generator_states(snapshot)
 
     def state(self) -> list[Tensor]:
         # A module may replace a buffer instead of writing into it, so buffers are looked up each time.

@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 
-from optikit._seeds import generator
+from optikit.core.randomness import generator
 from optikit.data.samples import FederatedData, Samples
 from optikit.federated.models.description import once_per_model
 from optikit.federated.models.factory import first_line

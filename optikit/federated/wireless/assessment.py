@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from optikit.federated.wireless.controller import Controller
-from optikit.federated.wireless.optimum import exact_optimum
-from optikit.federated.wireless.rounds import simulate
+from optikit.federated.wireless.policies import exact_optimum
+from optikit.federated.wireless.simulation import simulate
 from optikit.federated.wireless.system import Action, Policy, System
 
 _FREQUENCIES_TRIED = 21

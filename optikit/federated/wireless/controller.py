@@ -1,22 +1,27 @@
-"""The DDPG controller: a policy that can learn as the rounds go by, and can be kept in a file."""
+"""The DDPG controller: a policy that can learn as the rounds go by, and can be kept in a file.
+
+Saved controllers rely on every constant in the coding of its state (Eq. 19) and action (Eq. 20).
+"""
 
 import hashlib
 import json
+import math
 import zipfile
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 from pydantic import Field
 
-from optikit._seeds import generator
-from optikit._settings import Settings
-from optikit.errors import InputError, StorageError, located
-from optikit.federated.wireless.coding import action_size, decode_action, encode_state, state_size
+from optikit.config.settings import Settings
+from optikit.core.errors import InputError, StorageError, located
+from optikit.core.randomness import generator
+from optikit.federated.wireless.clock import Reals
+from optikit.federated.wireless.quantizer import levels_for
 from optikit.federated.wireless.system import Action, Observation, Policy, System
 from optikit.rl import Agent, AgentSettings, load_agent, save_agent
-from optikit.schedule.wireless import Reals
 
 FORMAT = 1  # of the file and of the coding of states and actions
 _MEMBER = "controller.json"  # beside the agent's arrays in the archive
@@ -95,11 +100,13 @@ class Controller:
     @classmethod
     def load(cls, path: str | Path, *, seed: int = 0) -> Self:
         """A saved controller. `seed` drives its exploration, if it goes on learning."""
-        with located(path):
+        with located(Path(path)):
             scope = _read_scope(path)
         agent, count = load_agent(path, generator(seed, "controller")), scope.clients_per_round
         if (agent.state_size, agent.action_size) != (state_size(count), action_size(count)):
-            raise InputError(f"{path}: the controller is damaged: its networks are not for {count} clients")
+            raise InputError(
+                f"the controller is damaged: its networks are not for {count} clients", file=path
+            )
         return cls(agent, scope)
 
 
@@ -136,3 +143,52 @@ def _read_scope(path: str | Path) -> Scope:
             f"the controller has format {version!r:.20}, and this optikit reads {FORMAT}; upgrade it"
         )
     return Scope.parse(header)
+
+
+SHARE_SCALE = 2.0  # of the softmax: one client can get e^4, or 55, times another's share
+
+
+def state_size(clients_per_round: int) -> int:
+    return 6 + 3 * clients_per_round
+
+
+def action_size(clients_per_round: int) -> int:
+    return 2 + 2 * clients_per_round
+
+
+def encode_state(seen: Observation, *, with_loss: bool) -> Reals:
+    """Numbers of about unit size. Clients take their slots by channel gain, the weakest first."""
+    system, count = seen.system, len(seen.links.clients)
+    last = seen.history[-1] if seen.history else None
+    before = last.action if last else Action(1, levels_for(system.reward.max_bits))  # the published start
+    slots = np.argsort(last.links.snr, kind="stable") if last else np.arange(count)
+    losses = np.array([seen.loss, last.loss_before if last else seen.loss])
+    shares = np.full(count, 1 / count) if before.shares is None else np.asarray(before.shares)[slots]
+    top = system.radio.max_frequency_mhz
+    speeds = (
+        np.ones(count) if before.frequencies_mhz is None else np.asarray(before.frequencies_mhz)[slots] / top
+    )
+    return np.concatenate(
+        [
+            np.log1p(np.nan_to_num(losses)) if with_loss else np.zeros(2),
+            [before.steps / system.reward.max_steps, before.bits / system.reward.max_bits],
+            [math.log10(count * system.payload(levels)) / 10 for levels in (None, before.levels)],
+            shares,
+            speeds - 1,
+            np.log(np.sort(seen.links.snr) / 10) / 2,
+        ]
+    )
+
+
+def decode_action(outputs: Reals, seen: Observation) -> Action:
+    """`outputs` lie in [-1, 1]: steps, bits, then a share and a frequency for each slot."""
+    reward, radio, count = seen.system.reward, seen.system.radio, len(seen.links.clients)
+    slot_of = np.argsort(np.argsort(seen.links.snr, kind="stable"))
+    unit = (outputs + 1) / 2
+    steps, bits = (
+        round(1 + at * (top - 1)) for at, top in ((unit[0], reward.max_steps), (unit[1], reward.max_bits))
+    )
+    weights = np.exp(SHARE_SCALE * outputs[2 : 2 + count])
+    span = radio.max_frequency_mhz - radio.min_frequency_mhz
+    frequencies = radio.min_frequency_mhz + span * unit[2 + count :]
+    return Action(steps, levels_for(bits), (weights / weights.sum())[slot_of], frequencies[slot_of])

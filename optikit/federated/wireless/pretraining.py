@@ -4,13 +4,12 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
-from optikit._seeds import generator
-from optikit.federated.wireless.coding import decode_action
-from optikit.federated.wireless.controller import Controller
-from optikit.federated.wireless.rounds import settle, simulate
+from optikit.core.randomness import generator
+from optikit.core.values import whole_number
+from optikit.federated.wireless.controller import Controller, decode_action
+from optikit.federated.wireless.simulation import settle, simulate
 from optikit.federated.wireless.system import Action, Observation, System
 from optikit.rl import AgentSettings
-from optikit.space.values import whole_number
 
 VERSION = 1  # names kept controllers: raise it with any change to what is learnt here
 DEFAULT_UPDATES = 3000

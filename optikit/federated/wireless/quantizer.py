@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from optikit.errors import InputError
-from optikit.space.values import whole_number
+from optikit.core.errors import InputError
+from optikit.core.values import whole_number
 
 FLOAT_BITS = 32
 MAX_LEVELS = 2 ** (FLOAT_BITS - 1) - 1

@@ -1,10 +1,10 @@
 """The `[training]` and `[reward]` tables of a wireless objective file."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from optikit._settings import Settings
+from optikit.config.settings import IN_KEY, VIA_PROTOCOL, KeyedSettings
 from optikit.federated.settings import BatchSize, LearningRate, LocalOptimizer, LocalTraining, Rounds, Steps
 from optikit.federated.wireless.quantizer import FLOAT_BITS
 
@@ -14,29 +14,50 @@ Allocation = Literal["policy", "exact", "equal", "top_frequency", "equal_shares"
 class WirelessTraining(LocalTraining):
     """The rounds, the policy that steers them, and each client's optimizer."""
 
-    global_rounds: Rounds = 20
-    clients_per_round: int = Field(default=10, ge=1, le=10_000)
-    policy: str = "fixed"
-    allocation: Allocation = "policy"
-    local_steps: Steps = 5  # of the policies "fixed" and "adaquantfl"
-    bits: int = Field(default=8, ge=1, le=FLOAT_BITS)  # of "fixed"; 32 sends plain floats
-    start_levels: int = Field(default=2, ge=1, le=2**16 - 1)  # of "adaquantfl"
-    episodes: int = Field(default=1, ge=1, le=10_000)  # of "ddpg": trainings in a row; the last counts
-    bucket_size: int | None = Field(default=None, ge=1, le=2**40)  # weights that share one norm; None for all
-    watched_samples: int = Field(default=2048, ge=1, le=10**9)  # on which clients' losses are measured
+    global_rounds: Annotated[Rounds, VIA_PROTOCOL] = 20
+    clients_per_round: Annotated[int, IN_KEY] = Field(default=10, ge=1, le=10_000)
+    policy: Annotated[str, VIA_PROTOCOL] = "fixed"
+    allocation: Annotated[Allocation, VIA_PROTOCOL] = "policy"
+    local_steps: Annotated[Steps, VIA_PROTOCOL] = 5  # of the policies "fixed" and "adaquantfl"
+    bits: Annotated[int, VIA_PROTOCOL] = Field(
+        default=8, ge=1, le=FLOAT_BITS
+    )  # of "fixed"; 32 sends plain floats
+    start_levels: Annotated[int, VIA_PROTOCOL] = Field(default=2, ge=1, le=2**16 - 1)  # of "adaquantfl"
+    episodes: Annotated[int, VIA_PROTOCOL] = Field(
+        default=1, ge=1, le=10_000
+    )  # of "ddpg": trainings in a row; the last counts
+    bucket_size: Annotated[int | None, VIA_PROTOCOL] = Field(
+        default=None, ge=1, le=2**40
+    )  # weights that share one norm; None for all
+    watched_samples: Annotated[int, IN_KEY] = Field(
+        default=2048, ge=1, le=10**9
+    )  # on which clients' losses are measured
 
-    batch_size: BatchSize = 32
-    learning_rate: LearningRate = 0.001
-    optimizer: LocalOptimizer = "adam"
+    batch_size: Annotated[BatchSize, IN_KEY] = 32
+    learning_rate: Annotated[LearningRate, IN_KEY] = 0.001
+    optimizer: Annotated[LocalOptimizer, IN_KEY] = "adam"
+
+    spelt_out = (
+        *LocalTraining.spelt_out, "global_rounds", "clients_per_round", "policy", "allocation", "bits",
+        "start_levels", "episodes", "bucket_size", "watched_samples",
+    )  # fmt: skip
 
 
-class RewardSettings(Settings):
+class RewardSettings(KeyedSettings):
     """What a round earns, and the choices open to the controller and to the exact optimum."""
 
-    kind: Literal["bound", "progress"] = "bound"
-    loss_drop: float = Field(default=1.8, gt=0, le=1e12)  # f(x0) - f*, half of the paper's A
-    horizon: float = Field(default=30.0, ge=1e-9, le=1e12)  # T, the seconds that the whole training may take
-    smoothness: float = Field(default=2.0, ge=0, le=1e9)  # L
-    energy_weight: float = Field(default=0.0, ge=0, le=1e9)  # the price of a joule
-    max_steps: int = Field(default=10, ge=1, le=1_000)
-    max_bits: int = Field(default=16, ge=1, lt=FLOAT_BITS)
+    kind: Annotated[Literal["bound", "progress"], IN_KEY] = "bound"
+    loss_drop: Annotated[float, IN_KEY] = Field(
+        default=1.8, gt=0, le=1e12
+    )  # f(x0) - f*, half of the paper's A
+    horizon: Annotated[float, IN_KEY] = Field(
+        default=30.0, ge=1e-9, le=1e12
+    )  # T, the seconds that the whole training may take
+    smoothness: Annotated[float, IN_KEY] = Field(default=2.0, ge=0, le=1e9)  # L
+    energy_weight: Annotated[float, IN_KEY] = Field(default=0.0, ge=0, le=1e9)  # the price of a joule
+    max_steps: Annotated[int, IN_KEY] = Field(default=10, ge=1, le=1_000)
+    max_bits: Annotated[int, IN_KEY] = Field(default=16, ge=1, lt=FLOAT_BITS)
+
+    spelt_out = (
+        "kind", "loss_drop", "horizon", "smoothness", "energy_weight", "max_steps", "max_bits",
+    )  # fmt: skip

@@ -7,15 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from optikit.objectives.limits import Limits
-from optikit.optimizers.nested.beliefs import Outlook
 from optikit.optimizers.nested.gaussian_process import Array
 from optikit.optimizers.nested.points import Point
+from optikit.optimizers.nested.surrogate import Forecast
 from optikit.optimizers.problem import Structure
 
 _OPTIMISM = 0.97  # what solving is expected to leave of a time that was only screened
 
 
-class Judge:
+class Acquisition:
     def __init__(self, structure: Structure, limits: Limits, cost_exponent: float) -> None:
         self._structure, self._weights, self._cost_exponent = structure, structure.weights, cost_exponent
         # A limit on a free time is simply obeyed. Any other has to be learnt from trainings.
@@ -46,12 +46,12 @@ class Judge:
             possible &= self._slack(times, leader) > self._weights.loss_weight * (floor or 0)
         return possible
 
-    def merit(self, points: Sequence[Point], times: Array, outlook: Outlook, leader: Point) -> Array:
+    def merit(self, points: Sequence[Point], times: Array, forecast: Forecast, leader: Point) -> Array:
         """The log of the score's expected improvement; until a point is feasible, of the chance to be."""
-        merit = outlook.log_chance.copy()
+        merit = forecast.log_chance.copy()
         if self.rank(leader)[0] == 0:
             slack, loss_weight = self._slack(times, leader), self._weights.loss_weight
-            merit += outlook.log_improvement(slack / loss_weight) if loss_weight else slack
+            merit += forecast.log_improvement(slack / loss_weight) if loss_weight else slack
         if self._cost_exponent:
             merit -= self._cost_exponent * np.log([self._cost(point) for point in points])
         return np.where(self.possible(points, leader), merit, -np.inf)

@@ -9,11 +9,11 @@ import numpy as np
 from pydantic import Field
 from threadpoolctl import ThreadpoolController
 
-from optikit.objectives.evaluation import Evaluation
+from optikit.core.evaluation import Evaluation
 from optikit.optimizers.base import Optimizer
-from optikit.optimizers.nested.acquisition import Judge
-from optikit.optimizers.nested.beliefs import Beliefs, Outlook
+from optikit.optimizers.nested.acquisition import Acquisition
 from optikit.optimizers.nested.points import Point, Points, farthest
+from optikit.optimizers.nested.surrogate import Forecast, Surrogate
 from optikit.optimizers.nested.time_solver import TimeSolver
 from optikit.optimizers.problem import Problem
 from optikit.space import Params
@@ -47,8 +47,8 @@ class Nested(Optimizer):
         self.points = Points(problem.key_space if self._free_time else self.space)
         time_only = self.space.subspace(name for name in self.space if name not in self.points.space)
         self.solver = TimeSolver(structure, time_only, self.rng)
-        self.judge = Judge(structure, problem.limits, settings.cost_exponent)
-        self.beliefs = Beliefs(self.judge.learnt_limits, structure.loss_floor)
+        self.acquisition = Acquisition(structure, problem.limits, settings.cost_exponent)
+        self.surrogate = Surrogate(self.acquisition.learnt_limits, structure.loss_floor)
         self._batch: list[Point] = []
         self._warmed = not settings.warm_start
 
@@ -103,7 +103,9 @@ class Nested(Optimizer):
         return {"loss": loss, "time": time}
 
     def _note(self, point: Point, metrics: Mapping[str, float]) -> None:
-        if all(math.isfinite(metrics.get(name, math.nan)) for name in ("loss", *self.judge.learnt_limits)):
+        if all(
+            math.isfinite(metrics.get(name, math.nan)) for name in ("loss", *self.acquisition.learnt_limits)
+        ):
             point.metrics, point.failed = dict(metrics), False
             if not self._free_time:
                 point.time = point.proposed_time = metrics["time"]
@@ -111,7 +113,7 @@ class Nested(Optimizer):
             point.failed = True
 
     def _leaders(self) -> list[Point]:
-        return sorted((point for point in self.points.kept() if point.metrics), key=self.judge.rank)
+        return sorted((point for point in self.points.kept() if point.metrics), key=self.acquisition.rank)
 
     def _polish(self) -> list[Point]:
         """The leader again, if solving the finalists' times in earnest has shortened its own."""
@@ -136,13 +138,13 @@ class Nested(Optimizer):
         self._screen(candidates)
         design = self.settings.initial_trainings or min(max(self.points.space.width + 1, 3), 10)
         if leaders and max(len(leaders), len(failed)) >= design:
-            self.beliefs.learn(leaders, failed, time_too=not self._free_time)
+            self.surrogate.learn(leaders, failed, time_too=not self._free_time)
             return self._most_promising(candidates, leaders[0], min(room, self.settings.batch_size))
         batch = self._spread(candidates, leaders, failed, min(room, design - len(leaders)))
         if batch or self.evaluations:
             return batch
         # Nothing meets the limit on time. One trial shows the user how near the fastest comes.
-        nearest = min(candidates, key=lambda point: self.judge.lateness(point.time))
+        nearest = min(candidates, key=lambda point: self.acquisition.lateness(point.time))
         self._refine(nearest)
         return [nearest]
 
@@ -151,31 +153,35 @@ class Nested(Optimizer):
     ) -> list[Point]:
         """A first design: each point is, of a few drawn, the farthest from those before it."""
         leader = leaders[0] if leaders else None
-        remaining = list(itertools.compress(candidates, self.judge.possible(candidates, leader)))
+        remaining = list(itertools.compress(candidates, self.acquisition.possible(candidates, leader)))
         batch: list[Point] = []
         while remaining and len(batch) < count:
             drawn = [remaining[i] for i in self.rng.integers(len(remaining), size=_DRAWS)]
             point = farthest(drawn, [*leaders, *failed, *batch])
             remaining.remove(point)
             self._refine(point)
-            if self.judge.possible([point], leader)[0]:
+            if self.acquisition.possible([point], leader)[0]:
                 batch.append(point)
         return batch
 
     def _most_promising(self, candidates: list[Point], leader: Point, count: int) -> list[Point]:
         batch: list[Point] = []
         while candidates and len(batch) < count:
-            choice = self._choose(candidates, self.beliefs.outlook(candidates, batch), leader)
+            choice = self._choose(candidates, self.surrogate.forecast(candidates, batch), leader)
             if choice is None:
                 break
             batch.append(candidates.pop(choice))
         return batch
 
-    def _choose(self, candidates: list[Point], outlook: Outlook, leader: Point) -> int | None:
+    def _choose(self, candidates: list[Point], forecast: Forecast, leader: Point) -> int | None:
         """Solving a point's time may change the order, so go on until the first in line is a solved one."""
         for refined in itertools.count():
-            times = self.judge.hoped_times(candidates) if self._free_time else self.beliefs.times(candidates)
-            merit = self.judge.merit(candidates, times, outlook, leader)
+            times = (
+                self.acquisition.hoped_times(candidates)
+                if self._free_time
+                else self.surrogate.times(candidates)
+            )
+            merit = self.acquisition.merit(candidates, times, forecast, leader)
             solved = np.array([point.effort > 0 or not self._free_time for point in candidates])
             if refined >= _MOST_REFINED and (merit[solved] > -np.inf).any():
                 merit[~solved] = -np.inf

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from optikit.federated.trainers.base import ADAM_BETAS, ADAM_EPSILON
+from optikit.core.adam import ADAM_BETAS, ADAM_EPSILON
 from optikit.federated.trainers.compiled.vectors import Vector
 
 Formula = Callable[..., Vector | tuple[Vector, ...]]

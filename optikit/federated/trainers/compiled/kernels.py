@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from optikit._jit import compiled
+from optikit.core.jit import compiled
 from optikit.federated.trainers.base import Floats
 from optikit.federated.trainers.compiled.instructions import copy_vector, execute, prefetch
 from optikit.federated.trainers.compiled.vectors import CACHE_LINE, LANES

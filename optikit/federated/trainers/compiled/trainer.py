@@ -1,5 +1,6 @@
 """The compiled trainer's Python side: write the programs, then call the kernels."""
 
+from collections.abc import Mapping
 from functools import lru_cache
 from itertools import accumulate
 from typing import Any
@@ -7,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from optikit.core.adam import ADAM_BETAS, bias_corrections
 from optikit.data.samples import FederatedData
 from optikit.federated.models.layers import built_in_cost, initial_weights
 from optikit.federated.settings import LocalTraining, ModelSettings
-from optikit.federated.trainers.base import ADAM_BETAS, Floats, Routes
+from optikit.federated.trainers.base import Floats, Routes
 from optikit.federated.trainers.batches import Batches
 from optikit.federated.trainers.compiled import formulas, kernels
 from optikit.federated.trainers.compiled.network import Network
@@ -93,6 +95,12 @@ class CompiledTrainer:
             gates.setdefault(linear.layer.bias, []).append(linear.bias.view(weights)[0])
         return {name: np.ascontiguousarray(np.concatenate(parts)) for name, parts in gates.items()}
 
+    def snapshot(self) -> dict[str, Any]:
+        return {}
+
+    def restore(self, snapshot: Mapping[str, Any]) -> None:
+        """It keeps nothing from one call to the next."""
+
     def _pack(self, state: dict[str, Floats]) -> Floats:
         weights = np.zeros(self._network.weights.columns, dtype=np.float32)
         for linear in self._network.linears:
@@ -137,10 +145,9 @@ def _optimizer(
 @lru_cache(maxsize=8)
 def _step_scalars(learning_rate: float, optimizer: str, steps: int) -> Floats:
     """Two vectors for each step: its learning rate, and Adam's correction of the root mean square."""
-    first, second = ADAM_BETAS if optimizer == "adam" else (0.0, 0.0)
-    scalars = [
-        (learning_rate / (1 - first**step), (1 - second**step) ** -0.5) for step in range(1, steps + 1)
-    ]
+    betas = ADAM_BETAS if optimizer == "adam" else (0.0, 0.0)
+    corrections = (bias_corrections(step, betas) for step in range(1, steps + 1))
+    scalars = [(learning_rate / of_mean, of_square**-0.5) for of_mean, of_square in corrections]
     return np.repeat(np.array(scalars, dtype=np.float32), LANES, axis=1)
 
 

@@ -1,0 +1,90 @@
+"""What the study store and the loss table share: a versioned SQLite file, and its faults in plain words."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from optikit.core.errors import StorageError
+
+BUSY_SECONDS = 120
+# The primary code of these is that of a failing disk.
+_LOCKING_FAULTS = (
+    sqlite3.SQLITE_IOERR_LOCK,
+    sqlite3.SQLITE_IOERR_RDLOCK,
+    sqlite3.SQLITE_IOERR_SHMLOCK,
+    sqlite3.SQLITE_IOERR_SHMMAP,
+)
+
+
+class DamagedFileError(StorageError):
+    """A database file is corrupt, or is not ours."""
+
+
+@dataclass(frozen=True)
+class Format:
+    what: str
+    application_id: int
+    version: int
+    schema: Sequence[str]
+
+    def create_if_empty(self, connection: sqlite3.Connection) -> None:
+        if _is_empty(connection):
+            with transaction(connection):
+                if _is_empty(connection):  # another process may have been first
+                    for statement in self.schema:
+                        connection.execute(statement)
+                    connection.execute(f"PRAGMA application_id = {self.application_id}")
+                    connection.execute(f"PRAGMA user_version = {self.version}")
+
+    def check(self, connection: sqlite3.Connection, path: Path) -> None:
+        if connection.execute("PRAGMA application_id").fetchone()[0] != self.application_id:
+            raise DamagedFileError(f"{path}: not an optikit {self.what}")
+        version = connection.execute("PRAGMA user_version").fetchone()[0]
+        if version > self.version:
+            raise StorageError(
+                f"{path}: this {self.what} has format {version}, and this optikit reads up to format "
+                f"{self.version}; upgrade optikit to open it"
+            )
+
+    @contextmanager
+    def faults(self, path: Path) -> Iterator[None]:
+        """Turn SQLite's and the system's errors into messages that name the file and the cause."""
+        try:
+            yield
+        except (OSError, sqlite3.DatabaseError) as error:
+            raise self.explain(error, path) from None
+
+    def explain(self, error: OSError | sqlite3.DatabaseError, path: Path) -> StorageError:
+        if isinstance(error, OSError):
+            return StorageError(f"{path}: cannot write the {self.what}: {error.strerror}")
+        # Errors of Python's own have no code: they are a misuse, or else stored text that is not UTF-8.
+        misused = isinstance(error, sqlite3.ProgrammingError)
+        code = getattr(
+            error, "sqlite_errorcode", sqlite3.SQLITE_MISUSE if misused else sqlite3.SQLITE_CORRUPT
+        )
+        match code & 0xFF:
+            case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB | sqlite3.SQLITE_ERROR:
+                return DamagedFileError(f"{path}: the {self.what} is damaged ({error})")
+            case sqlite3.SQLITE_IOERR if code in _LOCKING_FAULTS:
+                cause = "its folder lacks file locks or shared memory, as network ones may; use a local disk"
+            case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
+                cause = "the disk is full or failing; what was stored is kept, so free space and run again"
+            case sqlite3.SQLITE_READONLY | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_PERM:
+                cause = "the file or its folder is read-only or cannot be opened"
+            case _:
+                cause = str(error)
+        return StorageError(f"{path}: cannot use the {self.what}: {cause}")
+
+
+@contextmanager
+def transaction(connection: sqlite3.Connection) -> Iterator[None]:
+    # Taking the write lock first lets SQLite wait for it; upgrading a read lock would fail at once.
+    connection.execute("BEGIN IMMEDIATE")
+    with connection:
+        yield
+
+
+def _is_empty(connection: sqlite3.Connection) -> bool:
+    return connection.execute("SELECT 1 FROM sqlite_master").fetchone() is None

@@ -1,0 +1,96 @@
+"""The errors that optikit raises on purpose. The command line prints them without a traceback."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+from pathlib import Path, PurePath
+
+
+class OptikitError(Exception):
+    """Base of every error whose message is meant for the user."""
+
+
+class InputError(OptikitError, ValueError):
+    """A file, setting or argument is wrong. The message is where the fault lies, then its `cause`.
+
+    `name` is what the cause speaks of, such as a misspelt key. `remedy` is a setting that would settle it.
+    """
+
+    def __init__(
+        self,
+        cause: object = "",
+        *,
+        file: str | PurePath | None = None,
+        key: str | None = None,
+        name: str | None = None,
+        remedy: str | None = None,
+    ) -> None:
+        super().__init__(cause)
+        self.cause, self.name, self.remedy = str(cause), name, remedy
+        self.places: tuple[str | PurePath, ...] = ()  # files and keys, the outermost first
+        self.locate(Path(file) if isinstance(file, str) else file, key)
+
+    @property
+    def file(self) -> PurePath | None:
+        """The file that holds the fault; of several that name each other, the last."""
+        return next((place for place in reversed(self.places) if isinstance(place, PurePath)), None)
+
+    @property
+    def key(self) -> str | None:
+        """Where in that file, as in "training.batch_size"."""
+        keys: list[str] = []
+        for place in self.places:
+            keys = [*keys, place] if isinstance(place, str) else []
+        return ".".join(keys) or None
+
+    def concerns(self, name: str) -> bool:
+        return name == self.name or name in (self.key or "").split(".")
+
+    def locate(self, *places: str | PurePath | None) -> None:
+        self.places = (*filter(None, places), *self.places)
+        self.args = (": ".join(map(str, (*self.places, self.cause))),)
+
+
+class UnknownNameError(InputError):
+    """`name` is not among those `known`."""
+
+    known: tuple[str, ...] = ()
+
+
+class StorageError(OptikitError):
+    """A store or the loss table cannot be read or written."""
+
+
+class ResumeError(InputError):
+    """A store holds other work than what was asked for."""
+
+
+class NoResultError(OptikitError, RuntimeError):
+    """No evaluation succeeded."""
+
+
+class AskTellError(OptikitError, RuntimeError):
+    """`ask` and `tell` were called out of turn."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str], *, key: str | None = None) -> UnknownNameError:
+    """The error for a name that is not among `known`, with the nearest one if any is near."""
+    by_folded = {option.casefold(): option for option in known}
+    nearest = get_close_matches(str(name).casefold(), by_folded, n=1)
+    if nearest:
+        hint = f'did you mean "{by_folded[nearest[0]]}"?'
+    else:
+        hint = f"choose from {', '.join(by_folded.values())}" if by_folded else "none is expected here"
+    error = UnknownNameError(f'unknown {kind} "{name}"; {hint}', key=key, name=str(name))
+    error.known = tuple(by_folded.values())
+    return error
+
+
+@contextmanager
+def located(*places: str | PurePath | None) -> Iterator[None]:
+    """Say of any input error raised inside where it lies: a path is a file, and text is a key."""
+    try:
+        yield
+    except InputError as error:
+        error.locate(*places)
+        raise

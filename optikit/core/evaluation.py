@@ -1,0 +1,61 @@
+"""The outcome of scoring one configuration."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from optikit.core.errors import InputError
+
+_MAX_ERROR_LENGTH = 2000
+
+
+@dataclass(frozen=True, slots=True)
+class Evaluation:
+    """A value, named metrics, and how far they break their limits. NaN or an infinity is a failure."""
+
+    value: float | None
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    violation: float = 0.0
+    error: str | None = None
+
+    def __post_init__(self) -> None:
+        value = None if self.value is None else as_float("the value", self.value)
+        if self.error is not None or value is None or not math.isfinite(value):
+            object.__setattr__(self, "error", self.error or f"the value is {value}")
+            value = None
+        object.__setattr__(self, "value", value)
+        metrics = {str(name): as_float(f"the metric {name}", x) for name, x in self.metrics.items()}
+        object.__setattr__(self, "metrics", metrics)
+        if not self.violation >= 0:
+            raise InputError(f"a violation is zero or more, got {self.violation}")
+
+    @property
+    def feasible(self) -> bool:
+        return self.value is not None and self.violation == 0
+
+    @property
+    def rank(self) -> tuple[float, float]:
+        """Sorts the best first: feasible by value, then infeasible by violation, then failed."""
+        return (math.inf, math.inf) if self.value is None else (self.violation, self.value)
+
+
+def as_evaluation(result: Any) -> Evaluation:
+    return result if isinstance(result, Evaluation) else Evaluation(result)
+
+
+def as_float(what: str, number: Any) -> float:
+    if type(number) is float:
+        return number
+    try:
+        if not isinstance(number, str | bytes):
+            return float(number)
+    except (TypeError, ValueError):
+        pass
+    raise InputError(f"{what} must be one number, got {number!r:.60}")
+
+
+def describe_error(error: BaseException) -> str:
+    """An exception as a failure's reason: short, and fit to be stored as UTF-8."""
+    text = f"{type(error).__name__}: {error}".removesuffix(": ")
+    return text[:_MAX_ERROR_LENGTH].encode(errors="backslashreplace").decode()

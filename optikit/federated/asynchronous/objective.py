@@ -1,0 +1,248 @@
+"""The asynchronous objective: loss against the simulated time, or the uploads, that a training takes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, astuple
+from os import PathLike, fspath
+from typing import Any, Literal, NamedTuple, get_args
+
+from pydantic import Field, field_validator
+
+from optikit.cache.table import LossKey, Training
+from optikit.core.errors import InputError, located
+from optikit.core.evaluation import Evaluation
+from optikit.data import Dataset
+from optikit.data.settings import PartitionSettings
+from optikit.federated.asynchronous.settings import AsynchronousSettings
+from optikit.federated.asynchronous.training import Fleet, Stop, train_asynchronous
+from optikit.federated.deployments import Clock, DeploymentSettings
+from optikit.federated.loss import FederatedLoss
+from optikit.federated.models.description import model_cost
+from optikit.federated.models.layers import ModelCost
+from optikit.federated.objective import FederatedFile, FederatedObjective, LossOn
+from optikit.federated.scoring import TrainedModel
+from optikit.federated.settings import ModelSettings
+from optikit.federated.trainers.choice import choose_trainer
+from optikit.objectives.charts import Bars, Curve, Description
+from optikit.objectives.files import Loading
+from optikit.objectives.loss_time import Weights
+from optikit.space import Params, Space
+from optikit.strategy import Strategy, load_strategy
+from optikit.strategy.network import Network, load_network
+from optikit.strategy.similarity import NodeScore
+
+Cost = Literal["time", "uploads"]
+
+_STOPS = get_args(Stop)
+_QUALITIES = {"accuracy": "accuracy", "r2": "R²", "mae": "MAE", "rmse": "RMSE"}
+
+
+class AsynchronousLoss(FederatedLoss[AsynchronousSettings]):
+    protocol = "asynchronous"
+
+    def __init__(self, *parts: Any, scores: Sequence[NodeScore], clock: Clock) -> None:
+        super().__init__(*parts)
+        self.scores, self.clock = tuple(scores), clock
+
+    def fleet(self, model: ModelSettings, training: AsynchronousSettings) -> Fleet:
+        """The clients, with timings for this model and batch."""
+        cost = model_cost(model, self.dataset.input_shape, self.dataset.outputs)
+        deployment = self.clock.deployment(cost, training.batch_size)
+        return Fleet(self.scores, deployment.step_time, deployment.upload_time)
+
+    def run(
+        self, model: ModelSettings, training: AsynchronousSettings, seed: int, final: bool
+    ) -> TrainedModel:
+        fleet = self.fleet(model, training)
+        outcome = train_asynchronous(self.data(seed), fleet, model, training, seed=seed, final=final)
+        totals = {f"uploads:{client}": float(count) for client, count in enumerate(outcome.uploads)}
+        totals["clients"] = float(len(fleet.taking_part(training)))
+        totals["stopped_by"] = float(_STOPS.index(outcome.stopped_by))
+        return TrainedModel(outcome.curves, outcome.weights, outcome.test | totals)
+
+    def depends_on(self, model: ModelSettings, training: AsynchronousSettings, final: bool) -> Any:
+        """Who takes part, not the threshold, so that thresholds which select alike share a training."""
+        fleet, rules = self.fleet(model, training), training.rules()
+        uses_similarity = rules.gate is not None or rules.weighting == "adaptive"
+        selection = training.selection_threshold, training.similarity_weight
+        own = training.loss_key()
+        momentum = own.pop("momentum", None)
+        return [
+            [not training.selects or score.reaches(*selection) for score in self.scores],
+            [score.similarity for score in self.scores] if uses_similarity else None,
+            [fleet.step_time, fleet.upload_time],
+            asdict(rules),
+            own,
+            momentum,
+            choose_trainer(model, training, self.data()),
+        ]
+
+
+class AsynchronousObjective(FederatedObjective):
+    """The metric `time` is the cost that the score weighs: the same as `elapsed`, or as `uploads`."""
+
+    loss: AsynchronousLoss
+    time_is_free = False
+
+    def __init__(
+        self,
+        space: Space,
+        loss: AsynchronousLoss,
+        weights: Weights,
+        *,
+        cost: Cost,
+        loss_on: LossOn,
+        name: str,
+    ) -> None:
+        self._cost_metric = "elapsed" if cost == "time" else "uploads"
+        self._clock_unit = loss.clock.reference.time_unit
+        unit = self._clock_unit if cost == "time" else "uploads"
+        super().__init__(
+            space, loss, _MostCost(loss, cost), weights, loss_on=loss_on, name=name, time_unit=unit
+        )
+        self.metric_names = (*(self.metric_names or ()), "elapsed", "uploads", "clients")
+
+    def metrics_of(self, training: Training, key: LossKey) -> dict[str, float]:
+        metrics = super().metrics_of(training, key)
+        return {
+            name: x for name, x in metrics.items() if name != "stopped_by" and not name.startswith("uploads:")
+        }
+
+    def assemble(self, training: Training, key: LossKey, time: float) -> Evaluation:
+        return super().assemble(training, key, training.curves[self._cost_metric][-1])
+
+    def identity(self) -> dict[str, Any]:
+        timings = self.loss.clock.reference
+        return {
+            **super().identity(),
+            "cost": self._cost_metric,
+            "nodes": [astuple(score) for score in self.loss.scores],
+            "timings": [timings.step_time, timings.upload_time, self.loss.clock.scales],
+        }
+
+    def describe(self, params: Params, training: Training, *, close_up: bool = False) -> Description:
+        uploads = {name: training.metrics[f"uploads:{at}"] for at, name in enumerate(self.loss.client_names)}
+        charts: list[Curve | Bars] = [
+            *self._learning_curves(training.curves),
+            Bars("Uploads for each client", "uploads", uploads),
+        ]
+        return Description(self._facts(params, training), charts)
+
+    def _facts(self, params: Params, training: Training) -> dict[str, float | str | None]:
+        last, stop = training.after(0), _STOPS[int(training.metrics["stopped_by"])]
+        costs = {f"simulated time ({self._clock_unit})": last["elapsed"], "uploads": last["uploads"]}
+        facts: dict[str, float | str | None] = {
+            shown: last[f"validation_{name}"]
+            for name, shown in _QUALITIES.items()
+            if f"validation_{name}" in last
+        }
+        if self.loss.settings(params)[1].target_loss is None:
+            facts |= costs
+        else:
+            facts |= {f"{name} to the target": x if stop == "target" else None for name, x in costs.items()}
+        return facts | {"clients taking part": last["clients"], "stopped by": stop}
+
+    def _learning_curves(self, curves: Mapping[str, list[float]]) -> list[Curve]:
+        quality = "accuracy" if "validation_accuracy" in curves else "r2"
+        shown = {
+            f"{self.loss_on} loss": f"{self.loss_on}_loss",
+            f"validation {_QUALITIES[quality]}": f"validation_{quality}",
+        }
+        axes = {
+            "simulated time": (f"simulated time ({self._clock_unit})", "elapsed"),
+            "uploads": ("uploads", "uploads"),
+        }
+        charts = []
+        for name, metric in shown.items():
+            for against, (label, axis) in axes.items():
+                points = dict(zip(curves[axis], curves[metric], strict=True))  # x must rise
+                title = f"{name[0].upper()}{name[1:]} against {against}"
+                charts.append(Curve(title, label, name, list(points), list(points.values())))
+        return charts
+
+
+class _MostCost:
+    """The objective's `time`: all that is known before a training is the most that it can cost."""
+
+    def __init__(self, loss: AsynchronousLoss, cost: Cost) -> None:
+        self._loss, self._cost = loss, cost
+
+    def __call__(self, params: Mapping[str, Any]) -> float:
+        model, training = self._loss.settings(params)
+        clock = self._loss.fleet(model, training).clock(training)
+        return clock.time_of(clock.end) if self._cost == "time" else float(clock.most_uploads)
+
+
+class _Setting(NamedTuple):
+    network: Network
+    scores: list[NodeScore]
+    records: Dataset | None
+
+
+class AsynchronousFile(FederatedFile):
+    """The clients train on `[data]` or, with no such table, on the network's records."""
+
+    cost: Cost = "time"
+    network: Any = None  # a file's path or a table; by default the built-in simulated network
+    strategy: Any = None  # a file's path, a built-in name or a table
+    scale_with_model: bool = True
+    training: AsynchronousSettings = Field(default_factory=AsynchronousSettings)
+
+    paths = ("network", "strategy")
+
+    @field_validator("network", "strategy")
+    @classmethod
+    def _path_or_table(cls, given: Any) -> Any:
+        if not isinstance(given, str | PathLike | Mapping | Strategy | None):
+            raise InputError(f"should be a path or a table, not {given!r:.60}")
+        return given
+
+    def build(self, loading: Loading) -> AsynchronousObjective:
+        weights = self.weights(loading)
+        on_records = "data" not in self.model_fields_set and not isinstance(loading.data, Dataset)
+        key = repr(["asynchronous", self.network, self.strategy, on_records])
+        if key not in loading.shared:
+            loading.shared[key] = self._setting(loading, on_records)
+        network, scores, records = loading.shared[key]
+        dataset = records or self.dataset(loading)
+        by_node = "partition" not in self.model_fields_set and dataset.client_names is not None
+        partitioning = PartitionSettings(kind="column") if by_node else self.partition
+        with located(loading.path):
+            model = self.anchored_model(loading.path.parent)
+            with located("model"):
+                cost = model_cost(model, dataset.input_shape, dataset.outputs)
+            clock = self._clock(network, cost, loading)
+            parts = (dataset, partitioning, network.names, model, self.training, self.training_seed)
+            distinct_by = [key, by_node, self.scale_with_model]
+            loss = self.shared_loss(
+                loading, distinct_by, lambda: AsynchronousLoss(*parts, scores=scores, clock=clock)
+            )
+        with loading.space(self.space) as space:
+            return AsynchronousObjective(
+                space, loss, weights, cost=self.cost, loss_on=self.loss_on, name=loading.path.stem
+            )
+
+    def _setting(self, loading: Loading, on_records: bool) -> _Setting:
+        folder, strategy = loading.path.parent, None
+        with located(loading.path, "strategy"):
+            if isinstance(self.strategy, str | PathLike):
+                strategy = load_strategy(fspath(self.strategy), folder=folder)
+            elif self.strategy is not None:
+                strategy = Strategy.parse(self.strategy)
+        with located(loading.path):
+            source = fspath(self.network) if isinstance(self.network, PathLike) else self.network
+            network = load_network(source, records=loading.data if on_records else None, folder=folder)
+            return _Setting(
+                network, network.scores(strategy), network.dataset(strategy) if on_records else None
+            )
+
+    def _clock(self, network: Network, cost: ModelCost, loading: Loading) -> Clock:
+        """Every client has a link of its own."""
+        deployment = DeploymentSettings(
+            client_names=network.names,
+            step_time=tuple(node.step_time for node in network.nodes),
+            upload_time=tuple(node.upload_time for node in network.nodes),
+            capacity=len(network.nodes),
+            time_unit=network.file.time_unit,
+            scale_with_model=self.scale_with_model,
+        )
+        return Clock(deployment, loading.path.parent, cost, self.training.batch_size)

@@ -1,0 +1,1 @@
+"""Client-edge-cloud training on a shared uplink."""

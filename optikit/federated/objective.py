@@ -1,0 +1,161 @@
+"""What the federated objectives and their files share, whichever protocol trains the model."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from pydantic import Field
+
+from optikit.cache.table import LossKey, Training
+from optikit.config.user_code import make_importable
+from optikit.core.errors import InputError, located
+from optikit.core.values import digest_of
+from optikit.data import Dataset
+from optikit.data.loading import load_dataset
+from optikit.data.settings import DataSettings, PartitionSettings
+from optikit.federated.loss import FederatedLoss
+from optikit.federated.models.description import model_identity
+from optikit.federated.settings import ModelSettings
+from optikit.objectives.charts import Description, learning_curves
+from optikit.objectives.files import Loading, ObjectiveFile
+from optikit.objectives.loss import Request
+from optikit.objectives.loss_time import LossTimeObjective, Weights
+from optikit.space import Choice, Dimension, Fixed, Float, Int, Params, Permutation, Space
+
+LossOn = Literal["validation", "train"]
+
+
+class FederatedObjective(LossTimeObjective):
+    """Every parameter is a loss parameter, but for the protocol's `time_params`."""
+
+    loss: FederatedLoss[Any]
+
+    def __init__(
+        self,
+        space: Space,
+        loss: FederatedLoss[Any],
+        time: Callable[[Params], float],
+        weights: Weights,
+        *,
+        loss_on: LossOn,
+        name: str,
+        time_unit: str,
+    ) -> None:
+        self.loss_on, self.time_unit = loss_on, time_unit
+        self.simulated = loss.dataset.simulated
+        scores = ("r2", "mae", "rmse") if loss.dataset.classes is None else ("accuracy",)
+        self.metric_names = ("loss", "time", *scores, "train_loss", "validation_loss")
+        super().__init__(
+            space, loss=loss, loss_params=(), time=time, **vars(weights), loss_floor=0, name=name
+        )
+
+    def metrics_of(self, training: Training, key: LossKey) -> dict[str, float]:
+        metrics = training.after(key.rounds)
+        named = {
+            name if "loss" in name else name.removeprefix("validation_"): x for name, x in metrics.items()
+        }
+        return {"loss": metrics[f"{self.loss_on}_loss"], **named}
+
+    def identity(self) -> dict[str, Any]:
+        loss = self.loss
+        return {
+            **super().identity(),
+            "objective": loss.protocol,  # the file may be renamed, as its content is all here
+            "data": loss.dataset.fingerprint,
+            "partition": loss.partitioning.stated(),
+            "model": model_identity(loss.settings({})[0]),
+            "training": {k: x for k, x in loss.training.stated().items() if k != "memory_limit_mb"},
+            "training_seed": loss.seed,
+            "loss_on": self.loss_on,
+        }
+
+    def describe(self, params: Params, training: Training, *, close_up: bool = False) -> Description:
+        """What a report shows of this configuration's training. By default all rounds take equally long."""
+        key = self.loss.key(self.request(params))
+        rounds = key.rounds or training.rounds
+        time = self.assemble(training, key, self.time_of(params)).metrics["time"]
+        times = [time * done / rounds for done in range(1, rounds + 1)]
+        shown = (f"{self.loss_on}_loss", "validation_accuracy", "validation_r2")
+        curves = {name: training.curves[name] for name in shown if name in training.curves}
+        charts = learning_curves(curves, times, time_unit=self.time_unit, round_name="global round")
+        return Description(charts=charts)
+
+    def check_time_param(self, name: str, value: Any) -> None:
+        """Refuse a value that one of the protocol's `time_params` cannot take."""
+
+    def _take_space(self, space: Space) -> None:
+        """Try each parameter's extremes now, so that a wrong range is refused before any training."""
+        self.loss_params = tuple(name for name in space if name not in self.loss.time_params)
+        super()._take_space(space)
+        middle = self.request(space.decode([0.5] * space.width)).params
+        self.loss.key(Request(middle))
+        for name, dimension in space.items():
+            for value in extremes(dimension):
+                if name in self.loss_params:
+                    self.loss.key(Request({**middle, name: value}))
+                else:
+                    self.check_time_param(name, value)
+
+
+def extremes(dimension: Dimension) -> list[Any]:
+    match dimension:
+        case Fixed(value):
+            return [value]
+        case Choice(values):
+            return list(values)
+        case Int(low):
+            return [low, dimension.values[-1]]
+        case Float(low, high):
+            return [low, high, low + (high - low) / 3.1]  # a value between shows if it must be whole
+        case Permutation(size):
+            return [tuple(range(size))]
+    raise InputError(f"cannot search over {dimension!r}")
+
+
+_Loss = TypeVar("_Loss", bound=FederatedLoss[Any])
+
+
+class FederatedFile(ObjectiveFile):
+    loss_weight: float = 0.6
+    time_weight: float = 0.4
+    time_scale: float
+    loss_on: LossOn = "validation"
+    training_seed: int = Field(default=0, ge=0, lt=2**63)
+    data: DataSettings = Field(default_factory=lambda: DataSettings.parse({}))
+    partition: PartitionSettings = Field(default_factory=lambda: PartitionSettings.parse({}))
+    model: ModelSettings = Field(default_factory=ModelSettings)
+
+    def weights(self, loading: Loading) -> Weights:
+        with located(loading.path):
+            return Weights(self.loss_weight, self.time_weight, self.time_scale)
+
+    def dataset(self, loading: Loading) -> Dataset:
+        key = digest_of(["dataset", self.data.model_dump(mode="json")])
+        if key not in loading.shared:
+            loading.shared[key] = load_dataset(self.data, folder=loading.path.parent, source=loading.data)
+        return loading.shared[key]  # type: ignore[no-any-return]
+
+    def anchored_model(self, folder: Path) -> ModelSettings:
+        return anchored(self.model, folder)
+
+    def shared_loss(self, loading: Loading, distinct_by: Any, make: Callable[[], _Loss]) -> _Loss:
+        """Scenarios that train alike share one loss, so their data goes to a worker once."""
+        tables = self.model_dump(
+            mode="json", include={"data", "partition", "model", "training", "training_seed"}
+        )
+        key = digest_of(["loss", tables, distinct_by])
+        if key not in loading.shared:
+            loading.shared[key] = make()
+            with located("partition"):
+                loading.shared[key].data()
+        return loading.shared[key]  # type: ignore[no-any-return]
+
+
+def anchored(model: ModelSettings, folder: Path) -> ModelSettings:
+    """`model` with a factory that is found from any working folder."""
+    place, _, function = (model.factory or "").rpartition(":")
+    if place.endswith(".py"):
+        return model.model_copy(update={"factory": f"{(folder / place).absolute()}:{function}"})
+    if place:
+        make_importable(folder, Path.cwd())
+    return model

@@ -1,0 +1,161 @@
+"""Wireless rounds on the clock: the policy chooses, and the band, the time and the reward follow."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Protocol, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from optikit.core.errors import InputError, located, unknown
+from optikit.core.randomness import generator
+from optikit.core.values import whole_number
+from optikit.federated.settings import MAX_STEPS
+from optikit.federated.wireless.clock import Reals, shortest_round
+from optikit.federated.wireless.quantizer import checked_levels
+from optikit.federated.wireless.settings import Allocation
+from optikit.federated.wireless.system import Action, Observation, Outcome, Policy, System
+
+
+class Learner(Protocol):
+    """The global model, as far as the loop needs it."""
+
+    def loss(self, clients: NDArray[np.int64]) -> float:
+        """The mean of these clients' losses, each on its own data."""
+
+    def advance(self, clients: NDArray[np.int64], action: Action) -> bool:
+        """Train one round. False if the model has diverged."""
+
+
+class NoLearner:
+    def loss(self, clients: NDArray[np.int64]) -> float:
+        return math.nan
+
+    def advance(self, clients: NDArray[np.int64], action: Action) -> bool:
+        return True
+
+
+def simulate(
+    system: System, policy: Policy, *, rounds: int, allocation: Allocation = "policy"
+) -> list[Outcome]:
+    """Rounds on the clock alone. Nothing is trained, so the policy sees NaN for the loss."""
+    return play(system, policy, NoLearner(), whole_number("rounds", rounds, least=1), allocation)
+
+
+def play(system: System, policy: Policy, learner: Learner, rounds: int, rule: Allocation) -> list[Outcome]:
+    """The outcome of each round, up to any in which the model diverges."""
+    if rule not in get_args(Allocation):
+        raise unknown("allocation", rule, get_args(Allocation))
+    history: list[Outcome] = []
+    for links in system.rounds(rounds):
+        seen = Observation(system, links, learner.loss(links.clients), history)
+        with located(f"the policy, in round {len(history) + 1}"):
+            action = checked(policy(seen), system)
+        if not learner.advance(links.clients, action):
+            break
+        history.append(settle(seen, action, rule, learner.loss(links.clients)))
+    return history
+
+
+def settle(seen: Observation, action: Action, rule: Allocation, loss_after: float) -> Outcome:
+    """What a round costs (Eq. 14 to 17) and earns (Eq. 21, or else the loss's fall in a second)."""
+    system, links, payload = seen.system, seen.links, seen.system.payload(action.levels)
+    shares, frequencies = allocate(rule, action, seen)
+    computing, uploading = links.compute_times(action.steps, frequencies), links.upload_times(payload, shares)
+    time = float((computing + uploading).max())
+    energy = links.energy(action.steps, frequencies, system.radio.capacitance)
+    if system.reward.kind == "progress":
+        earned = (seen.loss - loss_after) / time
+    else:
+        earned = -float(system.bound(action.steps, action.levels, time))
+    return Outcome(
+        links=links,
+        action=action,
+        shares=shares,
+        frequencies_mhz=frequencies,
+        compute_times=computing,
+        upload_times=uploading,
+        time=time,
+        bits_sent=payload * len(links.clients),
+        energy=energy,
+        loss_before=seen.loss,
+        loss_after=loss_after,
+        reward=earned - system.reward.energy_weight * energy,
+    )
+
+
+def clock_curves(outcomes: Sequence[Outcome]) -> dict[str, list[float]]:
+    """One number for each round, of all that depends on the radio."""
+    return {
+        "round_time": [each.time for each in outcomes],
+        "bits_sent": [float(each.bits_sent) for each in outcomes],
+        "energy": [each.energy for each in outcomes],
+        "reward": [each.reward for each in outcomes],
+        "frequency_mhz": [float(each.frequencies_mhz.mean()) for each in outcomes],
+        "weakest_share": [float(each.shares[each.links.snr.argmin()]) for each in outcomes],
+    }
+
+
+_ROUNDING = 1e-6  # float32 shares add up to 1 no better
+
+
+def allocate(rule: Allocation, action: Action, seen: Observation) -> tuple[Reals, Reals]:
+    """The shares and frequencies of a checked `action` under `rule`."""
+    system, links, radio = seen.system, seen.links, seen.system.radio
+    count = len(links.clients)
+    equal, top = np.full(count, 1 / count), np.full(count, radio.max_frequency_mhz)
+    shares = equal if action.shares is None else np.asarray(action.shares)
+    frequencies = top if action.frequencies_mhz is None else np.asarray(action.frequencies_mhz)
+    match rule:
+        case "policy":
+            return shares, frequencies
+        case "top_frequency":  # the paper's OCA
+            return shares, top
+        case "equal_shares":  # OBA
+            return equal, frequencies
+        case "equal":  # EC
+            return equal, top
+        case "random":
+            random = generator(system.seed, "allocation", len(seen.history))
+            lots = 1 - random.random(count)
+            return lots / lots.sum(), random.uniform(radio.min_frequency_mhz, radio.max_frequency_mhz, count)
+        case "exact":
+            solo_uploads = links.upload_times(system.payload(action.levels), 1.0)
+            return shortest_round(links.compute_times(action.steps, top), solo_uploads)[1], top
+
+
+def checked(action: object, system: System) -> Action:
+    """A policy's answer with plain numbers and arrays of its own, or an error that says what is wrong."""
+    if not isinstance(action, Action):
+        raise InputError(f"a policy should return an Action, not {action!r:.60}")
+    shares = _for_each_client("shares", action.shares, system)
+    if shares is not None and not (shares.min() > 0 and shares.sum() <= 1 + _ROUNDING):
+        raise InputError(
+            f"shares must be above 0 and add up to at most 1; the least is {shares.min():g}, "
+            f"and the sum {shares.sum():g}"
+        )
+    frequencies = _for_each_client("frequencies_mhz", action.frequencies_mhz, system)
+    low, high = system.radio.min_frequency_mhz, system.radio.max_frequency_mhz
+    for frequency in () if frequencies is None else (frequencies.min(), frequencies.max()):
+        if not low * (1 - _ROUNDING) <= frequency <= high * (1 + _ROUNDING):
+            raise InputError(f"frequencies_mhz must be from {low:g} to {high:g}, got {frequency:g}")
+    return replace(
+        action,
+        steps=whole_number("steps", action.steps, least=1, most=MAX_STEPS),
+        levels=None if action.levels is None else checked_levels(action.levels),
+        shares=None if shares is None else shares / max(shares.sum(), 1),
+        frequencies_mhz=None if frequencies is None else np.clip(frequencies, low, high),
+    )
+
+
+def _for_each_client(name: str, values: ArrayLike | None, system: System) -> Reals | None:
+    if values is None:
+        return None
+    try:
+        return np.broadcast_to(np.asarray(values, dtype=np.float64), system.clients_per_round)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"{name} should be one number, or one for each of {system.clients_per_round} clients, "
+            f"not {values!r:.60}"
+        ) from None

@@ -1,0 +1,58 @@
+"""Objectives written in Python, named as "file.py:name" or "module:name"."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from optikit.config.user_code import callable_in, load_module, module_digest, names_code
+from optikit.core.errors import InputError
+from optikit.objectives.base import FunctionObjective, Objective
+from optikit.objectives.files import Loading, ObjectiveFile
+from optikit.objectives.loss_time import LossTimeObjective
+
+DEFAULT_NAME = "objective"
+
+
+class PythonFile(ObjectiveFile):
+    """`function` names a plain function or an `Objective`. A module's own `space` serves if none is given."""
+
+    function: str
+    version: str | int | None = None
+    loss_weight: float | None = None
+    time_weight: float | None = None
+    time_scale: float | None = None
+
+    paths = ("function",)
+
+    def build(self, loading: Loading) -> Objective:
+        if loading.data is not None:
+            raise InputError(f"{self.function} is written in Python and takes no data file")
+        place, name = split_reference(self.function)
+        key = f"module {loading.path.parent / place}"
+        if key not in loading.shared:
+            loading.shared[key] = load_module(place, loading.path.parent)
+        module = loading.shared[key]
+        target = callable_in(module, name, place=place, kind="objective")
+        own_space = target.space if isinstance(target, Objective) else getattr(module, "space", None)
+        with loading.space(own_space if self.space is None else self.space) as space:
+            if isinstance(target, Objective):
+                objective = target.with_space(space)
+            else:
+                objective = FunctionObjective(target, space, name=f"{Path(place).name}:{name}")
+        # Without a version, only the source can tell a stored run that the objective has changed.
+        objective.version = str(self.version or objective.version or f"source {module_digest(module)}")
+        return self._weighted(objective)
+
+    def _weighted(self, objective: Objective) -> Objective:
+        weights = self.model_dump(include={"loss_weight", "time_weight", "time_scale"}, exclude_none=True)
+        if isinstance(objective, LossTimeObjective):
+            objective.weights = replace(objective.weights, **weights)
+        elif weights:
+            raise InputError(f"{next(iter(weights))}: {self.function} is not a LossTimeObjective")
+        return objective
+
+
+def split_reference(reference: str) -> tuple[str, str]:
+    if not names_code(reference):
+        raise InputError(f'should be "file.py:name" or "module:name", got "{reference}"', key="function")
+    place, _, name = (reference, "", DEFAULT_NAME) if reference.endswith(".py") else reference.rpartition(":")
+    return place, name

@@ -1,0 +1,212 @@
+"""A study: its file, and from that every optimizer with every seed in every scenario, on equal budgets."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import ConfigDict, Field, field_validator, model_validator
+
+from optikit.config.overrides import Overrides, merge
+from optikit.config.settings import Settings
+from optikit.config.toml import read_toml
+from optikit.config.workspace import find_file, rooted
+from optikit.core.errors import InputError, located
+from optikit.objectives.base import Objective
+from optikit.objectives.files import open_objective
+from optikit.objectives.limits import Limit, parse_limits
+from optikit.space.files import override_space
+from optikit.study.plan import RunPlan
+from optikit.study.result import Direction
+from optikit.study.runner import Safeguards
+
+MAX_SEEDS = 10_000
+
+
+class OptimizerEntry(Settings):
+    """An optimizer's name, or a table whose further keys are the algorithm's settings."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: str
+    label: str | None = None  # tells two entries of one algorithm apart
+    space: dict[str, Any] = Field(default_factory=dict)  # parameters changed for this entry alone
+
+    @property
+    def title(self) -> str:
+        return self.label or self.name
+
+
+class ScenarioEntry(Settings):
+    """Further keys override the objective file's; `space` changes single parameters."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: str
+    limits: dict[str, Any] = Field(default_factory=dict)
+
+
+class StudyFile(Safeguards):
+    description: str = ""
+    objective: str
+    data: str | None = None
+    space: Any = None  # a name or path replaces the objective's space; a table changes its parameters
+    overrides: dict[str, Any] = Field(default_factory=dict)
+    optimizers: list[OptimizerEntry] = Field(
+        default_factory=lambda: [OptimizerEntry(name="auto")], min_length=1
+    )
+    seeds: list[Annotated[int, Field(ge=0)]] = Field(default=[0], min_length=1, max_length=MAX_SEEDS)
+    vary_training_seed: bool = False  # each seed is also the training seed of its runs
+    budget: int = Field(ge=1)
+    trainings: int | None = Field(default=None, ge=1)
+    direction: Direction = "minimize"
+    limits: dict[str, Any] = Field(default_factory=dict)
+    initial: list[dict[str, Any]] = Field(default_factory=list)
+    scenarios: list[ScenarioEntry] = Field(default_factory=list)
+    runners_up: int = Field(default=2, ge=0, le=100)  # retrained along with the winner
+    fresh_seeds: int = Field(default=3, ge=0, le=100)  # new training seeds for each of those
+
+    paths = ("objective", "data", "space")
+
+    @field_validator("optimizers", mode="before")
+    @classmethod
+    def _names_to_tables(cls, entries: Any) -> Any:
+        if isinstance(entries, str):
+            entries = [name.strip().strip("\"'") for name in entries.strip("[]").split(",")]
+        if not isinstance(entries, list):
+            return entries
+        return [{"name": entry} if isinstance(entry, str) else entry for entry in entries]
+
+    @field_validator("seeds", mode="before")
+    @classmethod
+    def _count_to_seeds(cls, seeds: Any) -> Any:
+        if type(seeds) is int and not 1 <= seeds <= MAX_SEEDS:
+            raise InputError(f"give a count from 1 to {MAX_SEEDS:,}, or a list of seeds such as [0]")
+        return list(range(seeds)) if type(seeds) is int else seeds
+
+    @model_validator(mode="after")
+    def _check_distinct(self) -> Self:
+        groups: dict[str, list[Any]] = {
+            "optimizers": [entry.title for entry in self.optimizers],
+            "seeds": self.seeds,
+            "scenarios": [entry.name for entry in self.scenarios],
+        }
+        for key, names in groups.items():
+            for name, uses in Counter(names).items():
+                if uses > 1:
+                    advice = "; give each a label" if key == "optimizers" else ""
+                    raise InputError(f'"{name}" appears {uses} times{advice}', key=key)
+        return self
+
+
+def read_study_file(path: Path, changes: Mapping[str, Any]) -> tuple[StudyFile, Overrides]:
+    """The file with `changes` laid over it, and those of them that go to the objective."""
+    typed: dict[str, Any] = {}
+    for key, value in changes.items():
+        # A near miss stays too, to be refused with a suggestion. Over there, data and space are tables.
+        ours = get_close_matches(key, StudyFile.model_fields, cutoff=0.85)
+        objectives_table = key in ("data", "space") and isinstance(value, Mapping)
+        change = {key: rooted(key, value, Path()) if key in StudyFile.paths else value}
+        typed = merge(typed, change if ours and not objectives_table else {"overrides": change})
+    content = merge(read_toml(path), typed)
+    with located(path):
+        return StudyFile.parse(content), Overrides(typed.get("overrides", {}))
+
+
+MAX_RUNS = 100_000
+_DEFAULT_SCENARIO = ScenarioEntry(name="default")
+
+
+@dataclass(frozen=True)
+class Scenario:
+    name: str
+    objective: Objective
+    limits: dict[str, Limit]
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    file: StudyFile
+    scenarios: list[Scenario]
+    plans: list[RunPlan]
+
+
+def load_study(reference: str | Path, *, data: Any = None, changes: Mapping[str, Any] | None = None) -> Study:
+    """Read and check a whole study, so that any mistake shows before the first training."""
+    path = find_file("studies", reference)
+    file, typed = read_study_file(path, changes or {})
+    entries = file.scenarios or [_DEFAULT_SCENARIO]
+    if (runs := len(entries) * len(file.optimizers) * len(file.seeds)) > MAX_RUNS:
+        raise InputError(f"a study may have {MAX_RUNS:,} runs, and this one has {runs:,}", file=path)
+    if data is None and file.data is not None:
+        data = path.parent / Path(file.data).expanduser()
+    shared: dict[str, Any] = {}
+    scenarios: dict[str, Scenario] = {}
+    plans = []
+    for position, entry in enumerate(entries):
+        place = f"scenarios[{position}]" if file.scenarios else None
+        for seeds in [[seed] for seed in file.seeds] if file.vary_training_seed else [file.seeds]:
+            with located(path, place):
+                scenario = _open_scenario(path, file, typed, entry, seeds[0], data, shared)
+            with located(path):
+                # Seed by seed, so that a study cut short has given every optimizer about as many.
+                templates = list(_plans(file, scenario))
+                plans += [replace(plan, seed=seed) for seed in seeds for plan in templates]
+            scenarios.setdefault(entry.name, scenario)
+    return Study(path.stem, file, list(scenarios.values()), plans)
+
+
+def _open_scenario(
+    path: Path,
+    file: StudyFile,
+    typed: Overrides,
+    entry: ScenarioEntry,
+    seed: int,
+    data: Any,
+    shared: dict[str, Any],
+) -> Scenario:
+    space = find_file("search_spaces", file.space, named_in=path) if isinstance(file.space, str) else None
+    layers = (
+        Overrides({} if space or file.space is None else {"space": file.space}),
+        Overrides(file.overrides, path.parent),
+        typed,
+        Overrides(entry.model_extra or {}, path.parent),
+        Overrides({"training_seed": seed} if file.vary_training_seed else {}),
+    )
+    objective = open_objective(
+        file.objective, *layers, data=data, space=space and space.absolute(), named_in=path, shared=shared
+    )
+    return Scenario(entry.name, objective, parse_limits({**file.limits, **entry.limits}))
+
+
+def _plans(file: StudyFile, scenario: Scenario) -> Iterator[RunPlan]:
+    for position, entry in enumerate(file.optimizers):
+        plan = RunPlan(
+            scenario.objective,
+            "random",
+            file.budget,
+            max(file.seeds),
+            file.trainings,
+            direction=file.direction,
+            limits=scenario.limits,
+            initial=file.initial,
+            scenario=scenario.name,
+            label=entry.title,
+        )
+        if position == 0:
+            plan.build()  # faults that are the study's, not this optimizer's
+        with located(f"optimizers[{position}]"):
+            plan = _for_optimizer(plan, entry)
+            plan.build().close()
+        yield plan
+
+
+def _for_optimizer(plan: RunPlan, entry: OptimizerEntry) -> RunPlan:
+    objective = plan.objective
+    if entry.space:
+        with located("space"):
+            objective = objective.with_space(override_space(objective.space, entry.space))
+    return replace(plan, objective=objective, optimizer=entry.name, settings=entry.model_extra or {})
