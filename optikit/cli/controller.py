@@ -7,8 +7,7 @@ from typing import Annotated
 import typer
 from rich.progress import Progress
 
-from optikit.cli.evaluate import ObjectiveName
-from optikit.cli.options import Changes, Data, Json, parse_assignments
+from optikit.cli.options import Changes, Data, Json, ObjectiveName, check_output, parse_assignments
 from optikit.cli.terminal import console, print_json, print_table, say
 from optikit.config.overrides import Overrides
 from optikit.core.errors import InputError
@@ -36,13 +35,12 @@ def controller(
     from optikit.federated.wireless.assessment import assess
     from optikit.federated.wireless.objective import WirelessObjective
 
-    if out.is_dir() or not out.parent.is_dir():
-        raise InputError(f"--out {out}: should be a file in a folder that exists")
+    check_output(out)
     if out.exists() and not force:
-        raise InputError(f"--out {out}: the file exists; --force replaces it")
+        raise InputError("the file exists; --force replaces it", file=out)
     objective = open_objective(name, Overrides(parse_assignments("--set", changes)), data=data)
     if not isinstance(objective, WirelessObjective):
-        raise InputError('only an objective of the kind "wireless" has a controller', key=name)
+        raise InputError('only an objective of the kind "wireless" has a controller', file=name)
     system, settings, terminal = objective.system(), objective.loss.policies.settings, console(stderr=True)
     with Progress(console=terminal, transient=True, disable=not terminal.is_terminal) as bar:
         task = bar.add_task("pre-training", total=settings.updates)

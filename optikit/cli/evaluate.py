@@ -1,20 +1,17 @@
 """`optikit eval`."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Any
 
-import typer
-
-from optikit.cli.options import Changes, Data, Json, Parameters, parse_assignments
-from optikit.cli.terminal import print_json, print_table, say, shown_params
+from optikit.cli.options import Changes, Data, Json, ObjectiveName, Parameters, parse_assignments
+from optikit.cli.terminal import print_json, print_table, say
 from optikit.config.overrides import Overrides
 from optikit.core.errors import NoResultError, OptikitError, located
 from optikit.core.evaluation import describe_error
 from optikit.objectives.base import Objective
 from optikit.objectives.files import open_objective
+from optikit.report.wording import configuration
 from optikit.space import Params, Permutation
-
-ObjectiveName = Annotated[str, typer.Argument(metavar="OBJECTIVE", help="An objective's name or path.")]
 
 
 def evaluate(
@@ -26,9 +23,9 @@ def evaluate(
 ) -> None:
     """Score one configuration. A parameter that is not given takes the middle of its range."""
     objective = open_objective(name, Overrides(parse_assignments("--set", changes)), data=data)
-    configuration = completed(objective, parse_assignments("--param", params, dotted=False))
+    chosen = completed(objective, parse_assignments("--param", params, dotted=False))
     try:
-        evaluation = objective.evaluate(configuration)
+        evaluation = objective.evaluate(chosen)
     except OptikitError:
         raise
     except Exception as error:
@@ -36,9 +33,9 @@ def evaluate(
     simulated = getattr(objective, "simulated", False)
     if as_json:
         outcome = {"value": evaluation.value, "metrics": evaluation.metrics, "error": evaluation.error}
-        print_json({"params": configuration, **outcome, "simulated": simulated})
+        print_json({"params": chosen, **outcome, "simulated": simulated})
     else:
-        say(f"{name}{' (simulated data)' if simulated else ''}: {shown_params(configuration)}")
+        say(f"{name}{' (simulated data)' if simulated else ''}: {configuration(chosen)}")
         print_table(["metric", "value"], [("score", evaluation.value), *evaluation.metrics.items()])
     if evaluation.value is None:
         raise NoResultError(f"no result: {evaluation.error}")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from optikit import intent as extra
-from optikit.cli.options import Json
+from optikit.cli.options import Json, check_output
 from optikit.cli.strategy import print_verdict
 from optikit.cli.terminal import print_json, print_table, say
 from optikit.core.errors import InputError
@@ -55,9 +55,11 @@ def intent(
 ) -> None:
     """Turn words, speech or a picture into a strategy. Exits with 1 if --verify rejects it."""
     if network and not verify:
-        raise InputError("--network names the nodes that verify a strategy; add --verify")
+        raise InputError("--network names the nodes that verify a strategy; add --verify", name="--network")
     if out:
-        _check_output(out, [catalogue, network, aligner], endings=(".json", ".toml"))
+        if out.suffix.lower() not in (".json", ".toml"):
+            raise InputError("should end in .json or .toml", file=out)
+        check_output(out, [catalogue, network, aligner])
     encoders = _encoders(text_encoder, audio_encoder, image_encoder)
     translation = extra.translate(
         " ".join(words or ()),
@@ -105,9 +107,9 @@ def align(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")] = False,
 ) -> None:
     """Train the aligner that `optikit intent` reads speech, pictures and loose wording with."""
-    _check_output(out, [examples, catalogue])
+    check_output(out, [examples, catalogue])
     if out.exists() and not overwrite:
-        raise InputError(f"{out} exists; give another name, or --overwrite")
+        raise InputError("the file exists; give another name, or --overwrite", file=out)
     aligner = extra.train_aligner(
         catalogue=extra.load_catalogue(catalogue),
         examples=examples,
@@ -138,16 +140,6 @@ class _Lines:
             say(f"{stage}: {done:,}/{total:,}", stderr=True)
 
 
-def _check_output(out: Path, inputs: list[Path | None], endings: tuple[str, ...] = ()) -> None:
-    """Before the slow work, not after it."""
-    if endings and out.suffix.lower() not in endings:
-        raise InputError(f"{out}: should end in {' or '.join(endings)}")
-    if out.is_dir() or not out.parent.is_dir():
-        raise InputError(f"{out}: should be a file in a folder that exists")
-    if out.exists() and any(given and given.exists() and out.samefile(given) for given in inputs):
-        raise InputError(f"{out}: is one of the inputs, and would be overwritten")
-
-
 def _encoders(text: str | None, audio: str | None, image: str | None) -> "dict[Modality, str]":
     names: dict[Modality, str | None] = {"text": text, "audio": audio, "image": image}
     return {modality: name for modality, name in names.items() if name}
@@ -157,7 +149,9 @@ def _language_model(name: str | None, endpoint: str | None) -> "LanguageModel | 
     if endpoint is None:
         return extra.LocalModel(name) if name else None
     if not name:
-        raise InputError("--endpoint needs --model, the name by which the server knows its model")
+        raise InputError(
+            "--endpoint needs --model, the name by which the server knows its model", name="--endpoint"
+        )
     return extra.Endpoint(endpoint, name)
 
 

@@ -1,4 +1,4 @@
-"""Options that several commands take."""
+"""Arguments and options that several commands take, and their checks."""
 
 import tomllib
 from collections.abc import Iterable
@@ -10,6 +10,7 @@ import typer
 from optikit.config.overrides import merge
 from optikit.core.errors import InputError
 
+ObjectiveName = Annotated[str, typer.Argument(metavar="OBJECTIVE", help="An objective's name or path.")]
 Data = Annotated[Path | None, typer.Option("--data", metavar="PATH", help="The data file or folder.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Changes = Annotated[
@@ -28,7 +29,7 @@ def parse_assignments(flag: str, assignments: Iterable[str] | None, *, dotted: b
     for assignment in assignments or ():
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not key or not equals:
-            raise InputError(f'{flag} {assignment}: should be a name, "=" and a value')
+            raise InputError('should be a name, "=" and a value', key=f"{flag} {assignment}")
         value = _value(text)
         for part in reversed(key.split(".") if dotted else [key]):
             value = {part: value}
@@ -43,3 +44,15 @@ def _value(text: str) -> Any:
         except tomllib.TOMLDecodeError:
             continue
     return text
+
+
+def check_output(out: Path, inputs: Iterable[str | Path | None] = ()) -> None:
+    """Refuse a file that cannot or must not be written, before the slow work and not after it."""
+    if out.is_dir() or not out.parent.is_dir():
+        raise InputError("should be a file in a folder that exists", file=out)
+    refuse_overwriting(out, inputs)
+
+
+def refuse_overwriting(out: Path, inputs: Iterable[str | Path | None]) -> None:
+    if out.exists() and any(given and Path(given).exists() and out.samefile(given) for given in inputs):
+        raise InputError("is one of the inputs, and would be overwritten", file=out)

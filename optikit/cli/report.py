@@ -1,15 +1,23 @@
-"""`optikit report` and `optikit export`. Both need the store alone, and only read it."""
+"""`optikit report` and `optikit export`, which only read a store, and what `optikit run` ends with."""
 
+import textwrap
+from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from optikit.cli.options import Json, parse_assignments
-from optikit.cli.results import present
-from optikit.cli.terminal import say
+from optikit.cli.terminal import console, print_json, print_table, say
 from optikit.objectives.limits import parse_limits
+
+if TYPE_CHECKING:
+    from optikit.report.conclusions import Conclusions
+    from optikit.report.findings import Findings
+    from optikit.report.tables import Table
+
+_LINE_WIDTH = 100
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A study's folder, or a store file.")]
 Weight = Annotated[float | None, typer.Option(metavar="X", help="Score the trials anew with this value.")]
@@ -44,7 +52,7 @@ def report(
         for metric, value in parse_assignments(flag, assignments, dotted=False).items():
             limits.setdefault(metric, {})[bound] = value
     weights = {"loss_weight": loss_weight, "time_weight": time_weight, "time_scale": time_scale}
-    present(Conclusions.read(folder, weights, parse_limits(limits)), out, as_json=as_json)
+    _present(Conclusions.read(folder, weights, parse_limits(limits)), out, as_json=as_json)
 
 
 def export(
@@ -59,3 +67,74 @@ def export(
 
     path, count = export_trials(folder, to.value, out)
     say(f"Wrote {count:,} trials to {path}")
+
+
+def conclude(folder: Path, *, as_json: bool) -> None:
+    """Write a study's files, and print its tables, the verdict and the recommendation."""
+    from optikit.report.conclusions import Conclusions  # scipy takes a second to load
+
+    _present(Conclusions.read(folder), None, as_json=as_json)
+
+
+def _present(conclusions: "Conclusions", out: Path | None, *, as_json: bool) -> None:
+    written = conclusions.write(out)
+    if as_json:
+        print_json({**conclusions.as_json(), "files": [str(path) for path in written]})
+    elif any(findings.recommendation for findings in conclusions.findings):
+        for findings in conclusions.findings:
+            _print_scenario(conclusions, findings)
+        if conclusions.overall:
+            _paragraph([conclusions.overall.text])
+        _paragraph(conclusions.notes)
+        say(f"Report: {written[0]}")
+        if answer := [path for path in written[1:] if path.parent == written[0].parent]:
+            say(f"Answer: {', '.join([str(answer[0]), *(path.name for path in answer[1:])])}")
+    conclusions.require_result()
+
+
+def _print_scenario(conclusions: "Conclusions", findings: "Findings") -> None:
+    from optikit.report import tables, wording
+
+    scenario, best = findings.scenario, findings.recommendation
+    name = f", scenario {scenario.name}" if len(conclusions.findings) > 1 else ""
+    say(f"{conclusions.record.name}{name}{' (simulated data)' * scenario.simulated}", style="bold")
+    if scenario.weights:
+        unit = f", time in {scenario.time_unit}" if scenario.time_unit else ""
+        say(f"{wording.formula(scenario.weights)}{unit}")
+    if scenario.limits:
+        say(f"limits: {wording.limits_in_words(scenario.limits)}")
+    say()
+    if best is None:
+        _paragraph(["No result: no evaluation succeeded.", *list(findings.failures)[:1]])
+        return
+    for table in (tables.bests(findings), tables.configurations(findings), tables.medians(findings)):
+        _print(table)
+    if failures := findings.failures:
+        reason = textwrap.shorten(failures.most_common(1)[0][0], 200)
+        _paragraph([f"{wording.counted(failures.total(), 'evaluation')} failed, most often with: {reason}"])
+    _paragraph(findings.caveats)
+    if len(findings.standings) > 1:
+        _paragraph([findings.verdict.text], style="bold")
+    heading = "Recommended" if best.pick.feasible else "Nothing meets the limits. Nearest"
+    _wrapped(f"{heading}: {wording.configuration(best.pick.params)}", style="bold")
+    _paragraph(best.notes or [f"Its score is {wording.number(best.pick.as_json()['score'])}."])
+
+
+def _print(table: "Table | None") -> None:
+    if table:
+        print_table(table.header, table.rows, title=table.title)
+        say()
+
+
+def _paragraph(sentences: Sequence[str], *, style: str | None = None) -> None:
+    if sentences:
+        _wrapped(" ".join(sentences), style=style)
+        say()
+
+
+def _wrapped(text: str, *, style: str | None) -> None:
+    """Lines are broken for a terminal only, so that a sentence in a log can be searched for."""
+    if (terminal := console()).is_terminal:
+        width = min(terminal.width, _LINE_WIDTH)
+        text = textwrap.fill(text, width, break_long_words=False, break_on_hyphens=False)
+    say(text, style=style)

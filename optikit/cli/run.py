@@ -1,24 +1,31 @@
-"""`optikit run`."""
+"""`optikit run`, and its progress on standard error."""
 
 import os
 import signal
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import FrameType
-from typing import Annotated
+from typing import Annotated, Self
 
 import typer
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from threadpoolctl import threadpool_limits
 
 from optikit.cli.options import Changes, Data, Json, parse_assignments
-from optikit.cli.progress import StudyProgress
-from optikit.cli.results import conclude
-from optikit.cli.terminal import say
+from optikit.cli.report import conclude
+from optikit.cli.terminal import console, printable, say, shown
 from optikit.core.errors import InputError
 from optikit.study.definition import Study, load_study
 from optikit.study.execution import execute_study
+from optikit.study.plan import RunPlan
+from optikit.study.result import Result, Trial
+from optikit.study.run import Run
 from optikit.study.runner import MAX_WORKERS
+
+_REDRAW_SECONDS = 0.2
+_LINE_SECONDS = 10
 
 
 def run(
@@ -41,7 +48,9 @@ def run(
     from optikit.study.processes import available_cores
 
     if scheduler and workers:
-        raise InputError("--workers counts processes on this machine; a cluster brings its own")
+        raise InputError(
+            "--workers counts processes on this machine; a cluster brings its own", name="--workers"
+        )
     # Cores go to workers. The driver keeps to one thread like them, so that one worker rounds as many do.
     os.environ["OMP_NUM_THREADS"] = "1"
     with _stopping_cleanly(), threadpool_limits(1), ExitStack() as stack:
@@ -53,7 +62,7 @@ def run(
 
             client = stack.enter_context(connect(scheduler))
         say(_announcement(loaded, folder), stderr=True)
-        with StudyProgress(loaded) as progress:
+        with _StudyProgress(loaded) as progress:
             workers = workers or available_cores()
             execute_study(loaded, folder, workers=workers, client=client, go_on=go_on, watcher=progress)
         if progress.cut_short:
@@ -89,3 +98,63 @@ def _stopping_cleanly() -> Iterator[None]:
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+class _StudyProgress:
+    """A live bar on a terminal, and a line now and then elsewhere."""
+
+    def __init__(self, study: Study) -> None:
+        self._runs = len(study.plans)
+        self._ended = self._evaluations = self._trained = 0
+        self.cut_short = False
+        terminal = console(stderr=True)
+        self._live = terminal.is_terminal
+        self._bar = Progress(
+            BarColumn(bar_width=16),
+            TaskProgressColumn(),
+            TimeElapsedColumn(),
+            TextColumn("{task.description}", markup=False),
+            console=terminal,
+            transient=True,
+            disable=not self._live,
+        )
+        self._task = self._bar.add_task("starting", total=self._runs)
+        self._interval = _REDRAW_SECONDS if self._live else _LINE_SECONDS
+        self._next_update = time.monotonic() + self._interval
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._live:
+            self._bar.stop()
+
+    def running(self, runs: list[Run]) -> None:
+        if time.monotonic() < self._next_update:
+            return
+        self._next_update = time.monotonic() + self._interval
+        evaluations = self._evaluations + sum(len(run.trials) for run in runs)
+        trained = self._trained + sum(run.trained for run in runs)
+        text = f"{self._ended}/{self._runs} runs, {evaluations:,} evaluations"
+        text += f", {trained:,} trained" if trained else ""
+        best: Trial | None = runs[0].best if runs else None
+        if best and best.value is not None:
+            text += f"; {runs[0].plan.label} is at {shown(best.value)}"
+        self._show(text, self._ended + sum(min(1, run.optimizer.progress()) for run in runs))
+
+    def ended(self, plan: RunPlan, result: Result) -> None:
+        self._ended += 1
+        self._evaluations += len(result.trials)
+        self._trained += result.trained
+        self.cut_short |= result.stopped_by == "time_limit"
+
+    def answering(self) -> None:
+        self.cut_short |= self._ended < self._runs
+        self._show(f"{self._ended}/{self._runs} runs; checking the winners", self._ended)
+
+    def _show(self, text: str, completed: float) -> None:
+        if self._live:
+            self._bar.update(self._task, description=printable(text), completed=completed)
+        else:
+            say(text, stderr=True)

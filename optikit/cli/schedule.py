@@ -54,7 +54,7 @@ def _objective_workload(
     # Nothing is searched but the priority, so a value outside the space's range is as good as any.
     objective = open_objective(name, Overrides(overrides), Overrides({"space": given}), data=data)
     if not isinstance(objective, HierarchicalObjective):
-        raise InputError(f"{name} has no deployment to schedule")
+        raise InputError("has no deployment to schedule", file=name)
     return objective.workload(completed(objective, {}))
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from optikit.cli.options import Json, parse_assignments
+from optikit.cli.options import Json, parse_assignments, refuse_overwriting
 from optikit.cli.terminal import print_json, print_table, say, shown
 from optikit.config.overrides import merge
 from optikit.core.errors import InputError
@@ -56,10 +56,12 @@ def verify(
     from optikit.strategy.network import load_network
 
     if mapping and not out:
-        raise InputError("--mapping shapes the configuration; say where to write that with --out FILE")
+        raise InputError(
+            "--mapping shapes the configuration; say where to write that with --out FILE", name="--mapping"
+        )
     strategy = load_strategy(source)
-    if out and any(_same_file(out, given) for given in (source, network, records, mapping)):
-        raise InputError(f"--out {out} would overwrite one of the inputs")
+    if out:
+        refuse_overwriting(out, [source, network, records, mapping])
     configuration = configure(strategy, mapping=load_mapping(mapping) if mapping else as_stated)
     settings = {"required": required, **_in_their_tables(parse_assignments("--set", changes))}
     verdict = verify_strategy(strategy, network=load_network(network, records=records), settings=settings)
@@ -156,7 +158,3 @@ def _in_their_tables(changes: dict[str, Any]) -> dict[str, Any]:
         own = key in VerificationSettings.model_fields
         placed = merge(placed, {key: value} if own else {"model" if in_model else "training": {key: value}})
     return placed
-
-
-def _same_file(path: Path, other: str | Path | None) -> bool:
-    return other is not None and path.exists() and Path(other).exists() and path.samefile(other)

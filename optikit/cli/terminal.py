@@ -1,15 +1,14 @@
 """Printing. Markup is off and control characters are shown, so that users' text stays text."""
 
 import json
-import math
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from optikit.core.values import plain
+from optikit.core.values import strict_json
+from optikit.report.wording import number, setting
 
 _PIPED_WIDTH = 160
 
@@ -46,30 +45,9 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, titl
 
 
 def print_json(content: object) -> None:
-    print(json.dumps(_finite(plain(content)), indent=2))
+    print(json.dumps(strict_json(content), indent=2))
 
 
 def shown(value: object) -> str:
     """A value for people: four significant digits, or whole units with separators."""
-    if value is None:
-        return "-"
-    if isinstance(value, float):
-        return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
-    if isinstance(value, tuple | list):
-        return ",".join(map(str, value))
-    return str(value)
-
-
-def shown_params(params: Mapping[str, Any]) -> str:
-    return " ".join(
-        f"{name}={f'{x:.6g}' if isinstance(x, float) else shown(x)}" for name, x in params.items()
-    )
-
-
-def _finite(content: Any) -> Any:
-    """JSON has no NaN."""
-    if isinstance(content, dict):
-        return {key: _finite(value) for key, value in content.items()}
-    if isinstance(content, list):
-        return [_finite(value) for value in content]
-    return None if isinstance(content, float) and not math.isfinite(content) else content
+    return number(value) if value is None or isinstance(value, float) else setting(value)

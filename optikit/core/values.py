@@ -31,6 +31,16 @@ def plain(value: Any) -> Any:
     return getattr(value, "__qualname__", None) or re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
 
 
+def strict_json(content: Any) -> Any:
+    """As `plain`, with None for NaN and the infinities, which JSON lacks."""
+    content = plain(content)
+    if isinstance(content, dict):
+        return {key: strict_json(value) for key, value in content.items()}
+    if isinstance(content, list):
+        return [strict_json(value) for value in content]
+    return None if isinstance(content, float) and not math.isfinite(content) else content
+
+
 def whole_number(name: str, value: object, *, least: int | None = None, most: int | None = None) -> int:
     """`value` as an int within its limits, or an error that names it."""
     if isinstance(value, float) and value.is_integer():

@@ -15,7 +15,7 @@ from optikit.study.records import Floats
 
 Rank = tuple[float, float]  # a run's best trial: its violation, then its score with lower better
 Results = Mapping[str, Mapping[int, Rank]]  # by optimizer, then by seed
-Outcome = Literal["winner", "no clear winner", "too few seeds", "nothing to compare"]
+VerdictKind = Literal["winner", "no clear winner", "too few seeds", "nothing to compare"]
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Pair:
 
 @dataclass(frozen=True)
 class Verdict:
-    outcome: Outcome
+    outcome: VerdictKind
     text: str
     winner: str | None = None
     pairs: Sequence[Pair] = ()

@@ -1,22 +1,25 @@
-"""All that is concluded from one store, and the files that hold it."""
+"""All that is concluded from one store, under its own weights and limits or new ones, and its files."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from optikit.core.errors import NoResultError
+import numpy as np
+
+from optikit.core.errors import InputError, NoResultError, unknown
+from optikit.core.values import strict_json
 from optikit.objectives.limits import Limits
+from optikit.objectives.loss_time import Weights
 from optikit.report.comparison import Overall, compare_scenarios
-from optikit.report.deliverables import replacing, scenario_folder, strict_json, write_answer
+from optikit.report.deliverables import replacing, scenario_folder, write_answer
 from optikit.report.findings import Findings
 from optikit.report.page import render_page
-from optikit.report.rescoring import rescore
 from optikit.report.wording import counted
 from optikit.study.answer import stored_answer, stored_model
 from optikit.study.execution import STORE_NAME
-from optikit.study.records import StudyRecord, read_record
+from optikit.study.records import Floats, RunRecord, ScenarioRecord, StudyRecord, read_record
 from optikit.study.store import Store
 
 PAGE = "report.html"
@@ -50,7 +53,7 @@ class Conclusions:
             store.freeze()
             record = read_record(store)
             for stored in record.scenarios:
-                scenario = rescore(stored, given, limits or {})
+                scenario = _rescore(stored, given, limits or {})
                 rescored = (scenario.weights, scenario.limits) != (stored.weights, stored.limits)
                 findings.append(Findings.of(scenario, stored_answer(store, stored), rescored=rescored))
                 tested = (best := findings[-1].recommendation) and best.test is not None
@@ -121,3 +124,47 @@ class Conclusions:
             raise NoResultError("no result: no evaluation finished")
         count = sum(count for _, count in failures)
         raise NoResultError(f"no result: all {count:,} evaluations failed; the first: {failures[0][0]}")
+
+
+def _rescore(scenario: ScenarioRecord, weights: Mapping[str, float], limits: Limits) -> ScenarioRecord:
+    """Scored anew: `weights` replace the study's one by one, and `limits` metric by metric."""
+    metrics = dict.fromkeys(name for run in scenario.runs for name in run.metrics)
+    if all(len(run.errors) == len(run) for run in scenario.runs):
+        return scenario
+    for name in limits:
+        if name not in metrics:
+            raise unknown("metric", name, metrics, key="limits")
+    if weights and scenario.weights is None:
+        raise InputError("this study's objective has no loss and time to weigh", key=next(iter(weights)))
+    new_weights = scenario.weights and replace(scenario.weights, **weights)
+    new_limits = {**scenario.limits, **limits}
+    runs = scenario.runs
+    if new_weights and new_weights != scenario.weights:
+        runs = [_reweigh(run, new_weights) for run in runs]
+    if new_limits != scenario.limits:
+        runs = [_limit(run, scenario.limits, new_limits) for run in runs]
+    return replace(scenario, runs=runs, weights=new_weights, limits=new_limits)
+
+
+def _reweigh(run: RunRecord, weights: Weights) -> RunRecord:
+    values = run.values.copy()
+    good = ~np.isnan(values)
+    if good.any():
+        pairs = zip(run.metrics["loss"][good].tolist(), run.metrics["time"][good].tolist(), strict=True)
+        values[good] = [weights.score(loss, time) for loss, time in pairs]
+    return replace(run, values=values)
+
+
+def _limit(run: RunRecord, old: Limits, new: Limits) -> RunRecord:
+    # A stored violation beyond what the old limits explain is the objective's own, and stays.
+    own = np.where(run.violations > _excess(run, old), run.violations, 0)
+    return replace(run, violations=np.maximum(own, _excess(run, new)))
+
+
+def _excess(run: RunRecord, limits: Limits) -> Floats:
+    """A trial that lacks a limited metric cannot be said to meet the limit."""
+    total = np.zeros(len(run))
+    for name, limit in limits.items():
+        column = run.metrics.get(name, np.full(len(run), np.nan))
+        total += np.where(np.isnan(column), np.inf, [limit.excess(value) for value in column.tolist()])
+    return total

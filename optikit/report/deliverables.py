@@ -3,7 +3,6 @@
 import base64
 import io
 import json
-import math
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from optikit.core.errors import StorageError
-from optikit.core.values import plain
+from optikit.core.values import strict_json
 from optikit.report.findings import Findings
 
 BEST, WEIGHTS, SOURCE = "best.json", "best_weights.pt", "best_model.py"
@@ -63,15 +62,6 @@ def replacing(path: Path) -> Iterator[Path]:
         raise StorageError(
             f"{path}: cannot write it: {error.strerror}; choose another place with --out"
         ) from None
-
-
-def strict_json(content: Any) -> Any:
-    """JSON has neither NaN nor infinity."""
-    if isinstance(content, Mapping):
-        return {str(key): strict_json(value) for key, value in content.items()}
-    if isinstance(content := plain(content) if isinstance(content, np.ndarray) else content, list | tuple):
-        return [strict_json(value) for value in content]
-    return None if isinstance(content, float) and not math.isfinite(content) else plain(content)
 
 
 def _state_dict(archive: str) -> bytes:

@@ -20,7 +20,7 @@ def export_trials(path: Path, to: str, out: Path | None) -> tuple[Path, int]:
     out = folder_of(store.path) / name if out is None else out.expanduser()
     out = out / name if out.is_dir() else out
     if out.exists() and out.samefile(store.path):
-        raise InputError(f"{out}: this is the study's store; choose another file")
+        raise InputError("this is the study's store; choose another file", file=out)
     if not (count := sum(map(len, runs))):
         raise NoResultError("no result: no evaluation finished")
     with replacing(out) as draft:

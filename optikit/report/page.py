@@ -7,9 +7,9 @@ from typing import Any
 
 import jinja2
 
+from optikit.core.values import strict_json
 from optikit.report import tables, wording
 from optikit.report.comparison import Overall
-from optikit.report.deliverables import strict_json
 from optikit.report.figures import Figure, figures_of
 from optikit.report.figures.drawing import palette
 from optikit.report.findings import Findings

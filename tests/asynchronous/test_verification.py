@@ -124,7 +124,7 @@ def test_only_an_approved_strategy_gets_a_configuration(capsys, path, tmp_path):
     assert json.loads(out.read_text())["entities"] == {"pump": {"boost": {"level": 2}}}
 
     status, _, complaint = run(capsys, *command[:-1], file)
-    assert (status, "would overwrite" in complaint) == (2, True)
+    assert (status, "would be overwritten" in complaint) == (2, True)
 
 
 def test_the_example_is_approved_and_then_holds(capsys, tmp_path):
