@@ -35,5 +35,5 @@ $(VENV)/.core: pyproject.toml constraints.txt | $(BIN)/python
 	touch $@
 
 $(VENV)/.all: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable ".[dev,mealpy,cluster,intent]"
+	$(INSTALL) --editable ".[dev,mealpy,cluster,intent,onnx]"
 	touch $@ $(VENV)/.core

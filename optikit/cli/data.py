@@ -1,6 +1,5 @@
 """`optikit data`, and the options that it shares with `optikit init --data`."""
 
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -72,7 +71,7 @@ def given_settings(label: str | None, client: str | None, changes: list[str] | N
 
 def checked_rows(rows: str | None) -> Any:
     if rows not in (None, "samples", "signal"):
-        raise InputError(f"--rows: {unknown('value', rows, ['samples', 'signal'])}")
+        raise unknown("value", rows, ["samples", "signal"], key="--rows")
     return rows
 
 
@@ -82,10 +81,11 @@ def pointing_to_set(prefix: str = "") -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        keys = "|".join(DataSettings.model_fields)
-        if not re.search(rf"\b(set|with) ({keys})\b|\b({keys}) = ", str(error)):
+        if error.remedy is None:
             raise
-        raise InputError(f"{error}. Give a setting as --set {prefix}KEY=VALUE") from None
+        advised = InputError(f"{error.cause}. Give a setting as --set {prefix}KEY=VALUE", remedy=error.remedy)
+        advised.locate(*error.places)
+        raise advised from None
 
 
 def _as_objective_reads(path: Path, source: Path | None, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,10 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from optikit.core.errors import InputError
+from optikit.data.arrays import examples_from_arrays
+from optikit.data.examples import Examples, split_examples
+from optikit.data.names import check_class_sizes, number_classes, numbered
 from optikit.data.reading import Reading
 from optikit.data.samples import Samples
+from optikit.data.scaling import Scaling
 from optikit.data.settings import DataSettings, Task
-from optikit.data.splits import SPLITS
+from optikit.data.splits import SPLITS, TRAIN
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,16 +54,16 @@ class Dataset:
         class names or numbers, or the values to predict. `groups` or `clients` says where each sample comes
         from. Windows that overlap would leak from one split into another, so pass only separate ones.
         """
-        from optikit.data.readers.arrays import dataset_from_arrays  # it builds on this class
-
         owners = {"group": groups, "client": clients}
         settings = DataSettings.parse(
             {"task": task, "validation": validation, "test": test, "split": split, "compression": compression}
             | {key: f"{key}s" for key, given in owners.items() if given is not None}
         )
-        return dataset_from_arrays(
-            inputs, targets, groups if clients is None else clients, settings, Reading()
+        reading = Reading()
+        examples = examples_from_arrays(
+            inputs, targets, groups if clients is None else clients, settings, reading
         )
+        return build_dataset(examples, settings, reading)
 
     @property
     def input_shape(self) -> tuple[int, ...]:
@@ -109,3 +114,36 @@ class Dataset:
     def __repr__(self) -> str:
         sizes = ", ".join(f"{name}={len(part)}" for name, part in self._splits.items())
         return f"Dataset({sizes}, input_shape={self.input_shape}, classes={self.classes})"
+
+
+def build_dataset(examples: Examples, settings: DataSettings, reading: Reading) -> Dataset:
+    classes, strata = None, np.zeros(len(examples.targets), np.int64)
+    if settings.task == "classification":
+        classes, strata = number_classes(examples.targets.tolist(), examples.place)
+        check_class_sizes(classes, strata, examples.place, examples.noun)
+    splits = split_examples(examples, strata, settings)
+    rows = [np.flatnonzero(splits == split) for split in range(len(SPLITS))]
+    if empty := [name for name, own in zip(SPLITS, rows, strict=True) if not len(own)]:
+        raise examples.place(0).error(f"too few {examples.noun}s to fill the {empty[0]} split")
+
+    encode, preprocessing = examples.fit(rows[TRAIN])
+    target_scaling = None if classes else Scaling.fit([examples.targets[rows[TRAIN]]])
+    targets: NDArray[Any] = target_scaling.apply(examples.targets) if target_scaling else strata
+    train, validation, test = (Samples(encode(own), targets[own]) for own in rows)
+    owners, owner_of = numbered(examples.owners or [])
+    if settings.client and (idle := sorted(set(range(len(owners))) - set(owner_of[rows[TRAIN]]))):
+        raise InputError(f'client "{owners[idle[0]]}" has no {examples.noun} in the training split')
+    preprocessing |= {
+        "classes": classes and list(classes),
+        "target_scaling": target_scaling and target_scaling.describe(),
+    }
+    return Dataset(
+        train,
+        validation,
+        test,
+        classes,
+        {"kind": examples.kind} | preprocessing,
+        groups=owner_of[rows[TRAIN]] if owners else None,
+        client_names=owners if settings.client else None,
+        reading=reading,
+    )

@@ -71,11 +71,13 @@ def _with_hash(files: list[Path], sha256: str) -> Path | None:
 
 def _cause(error: Exception) -> str:
     """A few words, where the errors of `requests` run to several lines."""
+    from requests.exceptions import ChunkedEncodingError
+
     if isinstance(error, InputError):
         return str(error)
     if (response := getattr(error, "response", None)) is not None:
         return f"the server answered {response.status_code}"
-    if isinstance(error, zipfile.BadZipFile) or "IncompleteRead" in str(error):
+    if isinstance(error, zipfile.BadZipFile | ChunkedEncodingError):
         return "what came is cut short"
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"

@@ -62,9 +62,9 @@ def find_files(path: Path, settings: DataSettings, reading: Reading) -> list[Dat
         files = _in_folder(path, settings, reading) if path.is_dir() else [DataFile(path, Path(path.name))]
         check_bytes(sum(file.path.stat().st_size for file in files), path)
     except FileNotFoundError as error:
-        raise InputError(f"{error.filename}: no such file or folder") from None
+        raise InputError("no such file or folder", file=error.filename) from None
     except OSError as error:
-        raise InputError(f"{error.filename}: {error.strerror}") from None
+        raise InputError(f"{error.strerror}", file=error.filename) from None
     if odd := [file for file in files if not file.path.is_file()]:
         raise InputError("not an ordinary file; save the data to one first", file=odd[0].path)
     reading.files = len(files)
@@ -132,7 +132,7 @@ def label_files(files: list[DataFile], settings: DataSettings, reading: Reading)
     if settings.label:
         return files
     if settings.task == "regression":
-        raise InputError('task = "regression" needs label, the column to predict')
+        raise InputError('task = "regression" needs label, the column to predict', remedy="task")
     if settings.labels:
         return _label_by_mapping(files, settings.labels, reading)
     source = settings.label_from or _likely_label_source(files)
@@ -156,7 +156,11 @@ def _label(file: DataFile, source: str) -> str:
     label = file.class_folder if source == "folder" else file.within.stem.rpartition("_")[0]
     if not label:
         lack = "is in no class's folder" if source == "folder" else "has no class before an underscore"
-        raise InputError(f"the file {lack}; move or rename it, or set label_from or labels", file=file.path)
+        raise InputError(
+            f"the file {lack}; move or rename it, or set label_from or labels",
+            file=file.path,
+            remedy="label_from",
+        )
     return label
 
 

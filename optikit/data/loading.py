@@ -59,7 +59,9 @@ def _locate(settings: DataSettings, folder: Path, source: str | Path | None) -> 
     if settings.url and settings.sha256 and not (path and path.exists()):
         return download(settings.url, settings.sha256)
     if path is None:
-        raise InputError("no data is named: pass its file or folder with --data, or set path in [data]")
+        raise InputError(
+            "no data is named: pass its file or folder with --data, or set path in [data]", remedy="path"
+        )
     return path
 
 

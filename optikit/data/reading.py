@@ -21,9 +21,11 @@ class Reading:
     def column(self, name: str, kind: str, use: str) -> None:
         self.columns.append({"name": name, "type": kind, "use": use})
 
-    def reject(self, count: int, noun: str, first_problem: str, *, drop: bool) -> None:
+    def reject(self, count: int, noun: str, first: InputError, *, drop: bool) -> None:
         """Stop at bad rows, recordings or images, or record that they go, as `drop_bad` says."""
         if not drop:
             which = f"the {counted(count, 'bad ' + noun)}" if count > 1 else f"the {noun}"
-            raise InputError(f"{first_problem}; drop_bad = true leaves out {which}")
-        self.dropped.append(f"{counted(count, 'bad ' + noun)}, first {first_problem}")
+            raise InputError(
+                f"{first.cause}; drop_bad = true leaves out {which}", file=first.file, remedy="drop_bad"
+            )
+        self.dropped.append(f"{counted(count, 'bad ' + noun)}, first {first}")

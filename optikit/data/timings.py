@@ -46,10 +46,10 @@ def read_timings(path: Path, **text_settings: Any) -> Timings:
         _find(table, key) for key in _HEADERS
     )
     if problem := table.bad_cells([steps, uploads], [clients, edges])[1]:
-        raise InputError(problem)
+        raise problem
     for column in (steps, uploads):
         if column.numbers[row := int(column.numbers.argmin())] < 0:
-            raise InputError(f'{table.place(row)}: column "{column.name}" is negative: {column.texts[row]}')
+            raise table.at(row).error(f'column "{column.name}" is negative: {column.texts[row]}')
     _check_once_each(table, clients)
     upload_times = uploads.numbers * _conversion(path, upload_unit, step_unit)
     return Timings(
@@ -67,12 +67,14 @@ def _find(table: Table, key: str) -> tuple[Column, str | None]:
     for spelling in map(folded, _HEADERS[key]):
         found = [(column, unit) for column, name, unit in headers if folded(name) == spelling]
         if len(found) > 1:
-            raise InputError(f"{table.paths[0]}: {key} could be any of {quoted(c.name for c, _ in found)}")
+            raise InputError(f"{key} could be any of {quoted(c.name for c, _ in found)}", file=table.paths[0])
         if found:
             return found[0]
     raise InputError(
-        f'{table.paths[0]}: no column "{key}" among {quoted((c.name for c in table.columns), 10)}; '
-        f"timings need {', '.join(_HEADERS)} (if the header was misread, set header_row or separator)"
+        f'no column "{key}" among {quoted((c.name for c in table.columns), 10)}; '
+        f"timings need {', '.join(_HEADERS)} (if the header was misread, set header_row or separator)",
+        file=table.paths[0],
+        remedy="header_row",
     )
 
 
@@ -92,7 +94,7 @@ def _check_once_each(table: Table, clients: Column) -> None:
     first_row: dict[str, int] = {}
     for row, name in enumerate(clients.texts):
         if (earlier := first_row.setdefault(name, row)) != row:
-            raise InputError(
-                f'{table.place(row)}: client "{name}" is already in row {table.row_of[earlier]}; '
+            raise table.at(row).error(
+                f'client "{name}" is already in row {table.row_of[earlier]}; '
                 "give one row for each client, such as the median of its measurements"
             )

@@ -9,11 +9,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from optikit.core.errors import InputError
 from optikit.data.dataset import Dataset
-from optikit.data.labels import check_class_sizes, number_classes, numbered
 from optikit.data.limits import check_values
-from optikit.data.names import counted, natural_key
+from optikit.data.names import Place, check_class_sizes, counted, natural_key, number_classes, numbered
 from optikit.data.reading import Reading
 from optikit.data.samples import Samples
 from optikit.data.scaling import Scaling
@@ -25,7 +23,7 @@ from optikit.data.splits import SPLITS, TEST, TRAIN, VALIDATION, complete_splits
 class Recording:
     """Consecutive samples of one class, from one group or client."""
 
-    place: str
+    place: Place
     values: NDArray[np.float64]  # (samples, channels)
     label: str = ""
     owner: str | None = None
@@ -71,7 +69,7 @@ def window_recordings(
     classes, class_of = _classes(recordings, settings)
     splits = _split(recordings, class_of, window, settings)
     count = sum(len(stretch) for split in splits for stretch in split)
-    check_values(count * window * len(channels), "raise stride, or shorten window")
+    check_values(count * window * len(channels), "raise stride, or shorten window", "stride")
 
     scaling = Scaling.fit([stretch.values for stretch in splits[TRAIN]], settings.compression)
     target_scaling = None if classes else Scaling.fit([stretch.targets for stretch in splits[TRAIN]])
@@ -120,14 +118,16 @@ def _long_enough(
 
     kept = list(filter(fits, recordings))
     if short := [recording for recording in recordings if not fits(recording)]:
-        problem = f"{short[0].place}: the recording has {counted(len(short[0].values), 'sample')}, "
+        problem = f"the recording has {counted(len(short[0].values), 'sample')}, "
         if len(short[0].values) < window:
             problem += f"shorter than a window of {window:,}"
         else:
             problem += f'too few for a window of {window:,} in each split (split = "random" keeps it whole)'
         if not kept:
-            raise InputError(f"{problem}; none is long enough, so check window and recording")
-        reading.reject(len(short), "recording", problem, drop=settings.drop_bad)
+            raise short[0].place.error(
+                f"{problem}; none is long enough, so check window and recording", remedy="window"
+            )
+        reading.reject(len(short), "recording", short[0].place.error(problem), drop=settings.drop_bad)
     return kept
 
 
@@ -146,7 +146,7 @@ def _classes(
     places = [recording.place for recording in recordings]
     classes, class_of = number_classes([recording.label for recording in recordings], places.__getitem__)
     if settings.split == "random":
-        check_class_sizes(classes, class_of, places.__getitem__, "recording", 'set split = "time"')
+        check_class_sizes(classes, class_of, places.__getitem__, "recording")
     return classes, class_of
 
 
@@ -166,7 +166,7 @@ def _split(
         for split, span in spans.items():
             splits[split].append(_Stretch(number, recording, span, window, strides[split]))
     if not all(splits):
-        raise InputError(f"{recordings[0].place}: too few recordings to put whole ones in every split")
+        raise recordings[0].place.error("too few recordings to put whole ones in every split", remedy="split")
     return splits
 
 

@@ -118,3 +118,15 @@ def test_settings_survive_being_dumped():
     assert DataSettings.parse(settings.model_dump(mode="json")) == settings
     with pytest.raises(InputError, match="data should be a path"):
         load(np.zeros(3))
+
+
+@pytest.mark.parametrize(
+    ("cell", "settings", "remedy"),
+    [("n/a", {}, "drop_bad"), ("1,2,3", {"header_row": 1}, "header_row"), (1, {"window": 99}, "window")],
+)
+def test_an_error_carries_its_file_and_the_key_that_settles_it(tmp_path, cell, settings, remedy):
+    rows = readings()
+    rows[5][0] = cell
+    with pytest.raises(InputError) as caught:
+        load(write(tmp_path / "a.csv", rows), label="state", **settings)
+    assert (caught.value.file, caught.value.remedy) == (tmp_path / "a.csv", remedy)

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from optikit.core.errors import InputError
-from optikit.data.dataset import Dataset
-from optikit.data.examples import Examples, build_dataset, scaled_arrays
+from optikit.data.dataset import Dataset, build_dataset
+from optikit.data.examples import Examples, scaled_arrays
 from optikit.data.files import DataFile, label_files
 from optikit.data.limits import MAX_PIXELS, check_values
-from optikit.data.names import counted, natural_key
+from optikit.data.names import Place, counted, natural_key
 from optikit.data.reading import Reading
 from optikit.data.settings import DataSettings
 from optikit.data.splits import TRAIN
@@ -35,7 +35,7 @@ def read(files: list[DataFile], settings: DataSettings, reading: Reading) -> Dat
             f"{named[0]} does not apply to images, whose class is in label_from or labels", file=files[0].path
         )
     files = label_files(files, settings, reading)
-    check_values(len(files) * settings.image_size**2, "lower image_size")
+    check_values(len(files) * settings.image_size**2, "lower image_size", "image_size")
     pictures = _distinct(_open_all(files, settings, reading), settings, reading)
     if settings.split != "time":  # an order that moving and renaming leave alone
         pictures.sort(key=lambda picture: (natural_key(picture.file.label), picture.digest))
@@ -44,7 +44,7 @@ def read(files: list[DataFile], settings: DataSettings, reading: Reading) -> Dat
     examples = Examples(
         "images",
         "image",
-        lambda index: str(pictures[index].file.path),
+        lambda index: Place(pictures[index].file.path),
         scaled_arrays(pixels, settings.compression),
         np.array([picture.file.label for picture in pictures], dtype=object),
         given_splits=np.array([picture.file.split or TRAIN for picture in pictures]),
@@ -61,14 +61,18 @@ def _open_all(files: list[DataFile], settings: DataSettings, reading: Reading) -
         try:
             pictures.append(_open(file, settings.image_size))
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-            problems.append(f"{file.path}: {_problem(error)}")
+            problems.append(InputError(_problem(error), file=file.path))
             if not settings.drop_bad:
-                raise InputError(f"{problems[0]}; drop_bad = true leaves out such images") from None
+                raise InputError(
+                    f"{problems[0].cause}; drop_bad = true leaves out such images",
+                    file=file.path,
+                    remedy="drop_bad",
+                ) from None
             continue
         if not colour and (colour := len(pictures[-1].pixels) == 3):
-            check_values(3 * len(files) * settings.image_size**2, "lower image_size")
+            check_values(3 * len(files) * settings.image_size**2, "lower image_size", "image_size")
     if not pictures:
-        raise InputError(f"{problems[0]}, and no other image can be read")
+        raise InputError(f"{problems[0].cause}, and no other image can be read", file=problems[0].file)
     if problems:
         reading.reject(len(problems), "image", problems[0], drop=True)
     return pictures

@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from optikit.core.errors import InputError
-from optikit.data.dataset import Dataset
-from optikit.data.examples import Encode, Examples, Rows, build_dataset, scaled_arrays
+from optikit.data.dataset import Dataset, build_dataset
+from optikit.data.examples import Encode, Examples, Rows, scaled_arrays
 from optikit.data.files import DataFile, label_files
 from optikit.data.limits import check_values
 from optikit.data.names import counted, in_order, quoted, spelling_key
@@ -42,7 +42,7 @@ def read(files: list[DataFile], settings: DataSettings, reading: Reading) -> Dat
     examples = Examples(
         "table",
         "row",
-        lambda index: table.place(kept[index]),
+        lambda index: table.at(kept[index]),
         partial(
             _fit, [c.take(kept) for c in roles.numeric], [c.take(kept) for c in roles.categorical], settings
         ),

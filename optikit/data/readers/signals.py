@@ -1,20 +1,26 @@
 """Recordings from long tables, from one table for each class or recording, and from array files."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from optikit.core.errors import InputError, located
+from optikit.data.arrays import finite_numbers
 from optikit.data.dataset import Dataset
 from optikit.data.files import ARRAYS, DataFile, check_patterns, label_files
 from optikit.data.limits import check_values
-from optikit.data.names import quoted
-from optikit.data.readers.array_files import Arrays, finite_numbers, pick, read_arrays
+from optikit.data.names import Place, quoted
+from optikit.data.readers.arrays import Arrays, pick, read_arrays
 from optikit.data.reading import Reading
 from optikit.data.settings import DataSettings
+from optikit.data.splits import rows_by_value
+from optikit.data.tables.roles import assign_roles, good_rows, read_tables
+from optikit.data.tables.table import Column, Table
 from optikit.data.windows import Recording, window_recordings
 
 Found = tuple[list[tuple[DataFile, Recording]], list[str]]  # each recording with its file; the channels
@@ -25,14 +31,14 @@ def read(files: list[DataFile], settings: DataSettings, reading: Reading) -> Dat
     files = label_files(files, settings, reading)
     if len({file.suffix in ARRAYS for file in files}) > 1:
         raise InputError(
-            f'{files[0].path.parent}: holds both tables and arrays; choose, as in files = "*.csv"'
+            'holds both tables and arrays; choose, as in files = "*.csv"',
+            file=files[0].path.parent,
+            remedy="files",
         )
     if files[0].suffix in ARRAYS:
         found, channels = _from_arrays(files, settings, reading)
     else:
-        from optikit.data.readers.long_tables import from_tables
-
-        found, channels = from_tables(files, settings, reading)
+        found, channels = _from_tables(files, settings, reading)
     rates = {file: rate for file in files if (rate := file.look_up(settings.rates)) and rate != settings.rate}
     for file, rate in rates.items():
         reading.notes.append(f"{file.within} is resampled from {rate:,g} Hz to {settings.rate:,g} Hz.")
@@ -56,7 +62,7 @@ def _from_arrays(files: list[DataFile], settings: DataSettings, reading: Reading
         arrays = read_arrays(file.path)
         with located(file.path):
             values = signal_of(arrays, file.within.stem, settings)
-        recordings.append(Recording(str(file.path), values, file.label))
+        recordings.append(Recording(Place(file.path), values, file.label))
         if values.shape[1] != (expected := recordings[0].values.shape[1]):
             raise InputError(
                 f"has {values.shape[1]} channels, and {files[0].within} has {expected}", file=file.path
@@ -78,7 +84,8 @@ def signal_of(arrays: Arrays, stem: str, settings: DataSettings) -> NDArray[np.f
     names = settings.columns or signal_names(arrays)
     if not settings.columns and len(names) != 1:
         raise InputError(
-            f'holds {quoted(arrays, 10) or "nothing"}; name the signal, as in columns = ["*_DE_time"]'
+            f'holds {quoted(arrays, 10) or "nothing"}; name the signal, as in columns = ["*_DE_time"]',
+            remedy="columns",
         )
     parts = [
         _as_channels(finite_numbers(pick(arrays, name, prefer=stem), name), name, settings) for name in names
@@ -94,7 +101,8 @@ def _as_channels(values: NDArray[Any], name: str, settings: DataSettings) -> NDA
     if values.ndim > 2 or values.shape[1] > values.shape[0]:
         raise InputError(
             f"{name} has the shape {values.shape}, and a signal is (samples, channels). Save it transposed "
-            "or, if each row continues the one before, set join_rows = true"
+            "or, if each row continues the one before, set join_rows = true",
+            remedy="join_rows",
         )
     return values
 
@@ -103,8 +111,10 @@ def _resampled(recording: Recording, factor: float) -> Recording:
     from scipy.signal import resample_poly
 
     if not 1e-3 <= factor <= 1e3:
-        raise InputError(f"{recording.place}: its rate and the wanted rate differ by more than 1,000 times")
-    check_values(round(recording.values.size * factor), "lower rate")
+        raise recording.place.error(
+            "its rate and the wanted rate differ by more than 1,000 times", remedy="rates"
+        )
+    check_values(round(recording.values.size * factor), "lower rate", "rate")
     if len(recording.values) < 2:
         return recording
     ratio = Fraction(factor).limit_denominator(1_000)
@@ -112,3 +122,44 @@ def _resampled(recording: Recording, factor: float) -> Recording:
     nearest = np.arange(len(values)) * ratio.denominator // ratio.numerator
     targets = None if recording.targets is None else recording.targets[nearest]
     return replace(recording, values=np.asarray(values, np.float64), targets=targets)
+
+
+def _from_tables(files: list[DataFile], settings: DataSettings, reading: Reading) -> Found:
+    """Each row is an instant, or a run of instants to be joined to the next."""
+    table = read_tables(files, settings, reading)
+    roles = assign_roles(table, settings, reading)
+    if len(files) == 1 and not roles.label:
+        raise InputError(
+            "one file is a single class; name the label column, or give a folder", file=files[0].path
+        )
+    good = good_rows(table, roles, settings, reading)
+    regression = settings.task == "regression"
+    labels = table.names(roles.label) if roles.label and not regression else None
+    owners = table.names(roles.owner) if roles.owner else None
+    found = []
+    for rows in recording_rows(table, [*roles.recording, *filter(None, [roles.owner])], labels, good):
+        first, file = int(rows[0]), files[table.file_of[rows[0]]]
+        values = np.stack([column.numbers[rows] for column in roles.numeric], axis=1)
+        targets = roles.label.numbers[rows, None] if roles.label and regression else None
+        if settings.join_rows:
+            targets = None if targets is None else targets.repeat(values.shape[1], axis=0)
+            values = values.reshape(-1, 1)
+        label = file.label if labels is None else labels[first]
+        owner = None if owners is None else owners[first]
+        found.append((file, Recording(table.at(first), values, label, owner, targets)))
+    return found, ["signal"] if settings.join_rows else [column.name for column in roles.numeric]
+
+
+def recording_rows(
+    table: Table, keys: list[Column], labels: NDArray[np.object_] | None, good: NDArray[np.bool_]
+) -> Iterator[NDArray[np.int64]]:
+    """The rows of each recording. Those of different recordings may alternate, as a logger writes them."""
+    key = table.file_of
+    for column in keys:
+        codes, distinct = pd.factorize(column.texts)
+        key = pd.factorize(key * len(distinct) + codes)[0]
+    # A change of class or a dropped row ends a recording, since a window across either would be false.
+    state = np.where(good, 0 if labels is None else pd.factorize(labels)[0], -1)
+    for rows in rows_by_value(key):
+        runs = np.split(rows, np.flatnonzero(np.diff(state[rows])) + 1)
+        yield from (run for run in runs if good[run[0]])

@@ -64,14 +64,16 @@ def _read(text: str, mark: str, *, sure: bool) -> float:
     return float(re.sub(f"[{_OTHER[mark]} ']", "", text).replace(",", "."))
 
 
-def explain(text: str) -> str:
-    """Why a cell gave no number, to follow the column's name in a message."""
+def explain(text: str) -> tuple[str, str | None]:
+    """Why a cell gave no number, to follow the column's name in a message, and the key that may mend it."""
     if not text:
-        return "is empty"
+        return "is empty", None
     if len(marks := marks_that_fit(text)) == 2 and _EITHER_WAY.fullmatch(_plain(text)):
-        return f'holds "{text}", which may have a decimal or a thousands mark; set decimal = "," or "."'
-    if len(marks) == 1:
-        return (
-            f'holds "{text}", but other numbers have the other decimal mark; write them alike, or set decimal'
-        )
-    return f'holds "{text:.60}", which is not a {"finite " if marks else ""}number'
+        doubt = 'which may have a decimal or a thousands mark; set decimal = "," or "."'
+    elif len(marks) == 1:
+        doubt = "but other numbers have the other decimal mark; write them alike, or set decimal"
+    elif marks:
+        return f'holds "{text:.60}", which is not a finite number', None
+    else:
+        return f'holds "{text:.60}", which is not a number', "categorical"
+    return f'holds "{text}", {doubt}', "decimal"

@@ -100,7 +100,7 @@ def assign_roles(table: Table, settings: DataSettings, reading: Reading) -> Role
 
     if not inputs:
         left_out = f"; left out: {reading.dropped[-1]}" if reading.dropped else ""
-        raise InputError(f"{table.paths[0]}: no column is left to learn from{left_out}")
+        raise InputError(f"no column is left to learn from{left_out}", file=table.paths[0])
     if settings.window:
         return Roles(inputs, [], label, owner, recording)
     return Roles(
@@ -152,10 +152,16 @@ def good_rows(table: Table, roles: Roles, settings: DataSettings, reading: Readi
     if roles.label:
         (numeric if settings.task == "regression" else named).append(roles.label)
     bad, problem = table.bad_cells(numeric, [*named, roles.owner] if roles.owner else named)
-    if problem.endswith("not a number") and not settings.window:
-        problem += " (if the column holds codes, set categorical)"
+    if problem is None:
+        return ~bad
+    if problem.remedy == "categorical" and not settings.window:
+        problem = InputError(
+            f"{problem.cause} (if the column holds codes, set categorical)",
+            file=problem.file,
+            remedy="categorical",
+        )
     if bad.all():
-        raise InputError(f"{problem}; no row is whole, so leave the column out with ignore")
-    if problem:
-        reading.reject(int(bad.sum()), "row", problem, drop=settings.drop_bad)
+        cause = f"{problem.cause}; no row is whole, so leave the column out with ignore"
+        raise InputError(cause, file=problem.file, remedy="ignore")
+    reading.reject(int(bad.sum()), "row", problem, drop=settings.drop_bad)
     return ~bad

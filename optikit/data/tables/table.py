@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from optikit.core.errors import InputError, unknown
-from optikit.data.names import folded, quoted, spelling_key
+from optikit.core.errors import InputError, located, unknown
+from optikit.data.names import Place, folded, quoted, spelling_key
 from optikit.data.tables.numbers import explain
 
 _NEVER_A_NAME = {"", "nan", "null", "#n/a"}
@@ -75,8 +75,11 @@ class Table:
     def __len__(self) -> int:
         return len(self.row_of)
 
+    def at(self, row: int) -> Place:
+        return Place(self.paths[self.file_of[row]], f"row {self.row_of[row]}")
+
     def place(self, row: int) -> str:
-        return f"{self.paths[self.file_of[row]]}: row {self.row_of[row]}"
+        return str(self.at(row))
 
     def column(self, name: str) -> Column:
         """The column of that name, whatever its letter case and spaces."""
@@ -84,14 +87,18 @@ class Table:
             return self._by_name[name]
         alike = [column for column in self.columns if folded(column.name) == folded(name)]
         if len(alike) > 1:
-            raise InputError(f'{self.paths[0]}: "{name}" could be any of {quoted(c.name for c in alike)}')
+            raise InputError(f'"{name}" could be any of {quoted(c.name for c in alike)}', file=self.paths[0])
         if not alike:
             names = list(self._by_name)
             if get_close_matches(name.casefold(), [known.casefold() for known in names], n=1):
-                raise InputError(f"{self.paths[0]}: {unknown('column', name, names)}")
+                with located(self.paths[0]):
+                    raise unknown("column", name, names)
             raise InputError(
-                f'{self.paths[0]}: no column "{name}" among {quoted(names, 10)} '
-                "(if the header was misread, set header_row or separator)"
+                f'no column "{name}" among {quoted(names, 10)} '
+                "(if the header was misread, set header_row or separator)",
+                name=name,
+                file=self.paths[0],
+                remedy="header_row",
             )
         return alike[0]
 
@@ -112,7 +119,9 @@ class Table:
         columns = [column.take(rows) for column in self.columns]
         return Table(columns, self.paths, self.file_of[rows], self.row_of[rows])
 
-    def bad_cells(self, numeric: Sequence[Column], named: Sequence[Column]) -> tuple[NDArray[np.bool_], str]:
+    def bad_cells(
+        self, numeric: Sequence[Column], named: Sequence[Column]
+    ) -> tuple[NDArray[np.bool_], InputError | None]:
         """The rows that lack a number or a name where one is needed, and what is wrong with the first."""
         checks = [(column, ~np.isfinite(column.numbers)) for column in numeric]
         checks += [(column, column.nameless) for column in named]
@@ -120,12 +129,17 @@ class Table:
         for _, wrong in checks:
             bad |= wrong
         if not bad.any():
-            return bad, ""
+            return bad, None
         row = int(bad.argmax())
         column = next(column for column, wrong in checks if wrong[row])
         text = column.texts[row]
-        problem = f'holds "{text}", which marks a gap' if text and column in named else explain(text)
-        return bad, f'{self.place(row)}: column "{column.name}" {problem}{self._guess(row)}'
+        gap = text and column in named
+        problem, remedy = (f'holds "{text}", which marks a gap', None) if gap else explain(text)
+        if guess := self._guess(row):
+            remedy = "skip_rows"
+        error = self.at(row).error(f'column "{column.name}" {problem}{guess}', remedy=remedy)
+        error.name = column.name
+        return bad, error
 
     def _guess(self, row: int) -> str:
         """What a bad first or last row often is."""
@@ -142,8 +156,8 @@ class Table:
         for name in pd.unique(column.texts):
             if (other := spellings.setdefault(spelling_key(name), name)) != name:
                 here, there = (int(np.argmax(column.texts == text)) for text in (name, other))
-                raise InputError(
-                    f'{self.place(here)}: column "{column.name}" has "{name}", and row {self.row_of[there]} '
+                raise self.at(here).error(
+                    f'column "{column.name}" has "{name}", and row {self.row_of[there]} '
                     f'has "{other}"; spell them alike, or tell them apart by more than case or a full stop'
                 )
         return column.texts
@@ -158,8 +172,10 @@ def join(tables: Sequence[Table]) -> Table:
         ours, theirs = ({folded(column.name): column.name for column in t.columns} for t in (first, table))
         if differing := [(ours | theirs)[key] for key in sorted(ours.keys() ^ theirs.keys())]:
             raise InputError(
-                f"{table.paths[0]}: only one of this file and {first.paths[0].name} has {quoted(differing)}; "
-                "set columns to those that all have, or files to the files that belong together"
+                f"only one of this file and {first.paths[0].name} has {quoted(differing)}; "
+                "set columns to those that all have, or files to the files that belong together",
+                file=table.paths[0],
+                remedy="columns",
             )
     columns = [_join_columns([table.column(column.name) for table in tables]) for column in first.columns]
     file_of = np.repeat(np.arange(len(tables)), [len(table) for table in tables])

@@ -1,26 +1,104 @@
-"""Whether a table's rows are separate samples or a signal, and what follows from that."""
+"""Settings that suit a file that optikit has not met before, each with its reason."""
 
-from dataclasses import asdict
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from optikit.core.errors import InputError, located
 from optikit.data.files import ARRAYS, IMAGES, DataFile, find_files
 from optikit.data.names import quoted
-from optikit.data.readers.long_tables import recording_rows
+from optikit.data.readers.arrays import INPUT_NAMES, read_arrays
+from optikit.data.readers.signals import recording_rows, signal_names, signal_of
 from optikit.data.reading import Reading
 from optikit.data.settings import DataSettings
-from optikit.data.suggest.suggestion import ENOUGH_HELD_OUT, Rows, Suggestion
+from optikit.data.splits import SPLITS
 from optikit.data.tables.roles import Roles, assign_roles, holds_numbers, read_tables
 from optikit.data.tables.table import Column, Table
 
+Rows = Literal["samples", "signal"]
+
+# Validation is scored after every round, so more held-out samples than this cost time and tell little.
+ENOUGH_HELD_OUT = 2_000
+_ENOUGH_TRAINING = 100_000
+_STEPS = 8
+_VALUES_PER_STEP = 16
 _LONG_RUN = 100  # rows
 _WIDE = 256  # columns
 _MOST_CLASSES = 50
 _LAGS = 32
+
+
+@dataclass
+class Suggestion:
+    settings: dict[str, Any]
+    reasons: list[str] = field(default_factory=list)
+
+    def offer(self, key: str, value: object, reason: str = "") -> None:
+        """Set a key, unless the user has."""
+        if key not in self.settings:
+            self.settings[key] = value
+            self.reasons += [reason] if reason else []
+
+    def offer_windows(self, lengths: Sequence[int], channels: int) -> None:
+        """Windows of a few short steps, which a small recurrent network learns quickly."""
+        window = _STEPS * 2 ** max(int(math.log2(_VALUES_PER_STEP / channels)), 1)
+        while window > _STEPS and len(SPLITS) * window > np.quantile(lengths, 0.1, method="lower"):
+            window //= 2
+        self.offer("window", window)
+        window, total = self.settings["window"], sum(lengths)
+        self.offer(
+            "steps",
+            min((n for n in range(1, 65) if window % n == 0), key=lambda n: abs(math.log(n / _STEPS))),
+        )
+        self.offer("stride", max(window // 4, total // _ENOUGH_TRAINING, 1))
+        if (sparse := round(0.15 * total / ENOUGH_HELD_OUT)) > window:
+            self.offer("held_out_stride", sparse)
+        self.offer("compression", 4)
+
+
+def suggest(path: Path, given: Mapping[str, Any], *, rows: Rows | None = None) -> Suggestion:
+    """Complete the `[data]` keys in `given`. `rows` says whether a table's rows are samples or a signal."""
+    settings = DataSettings.parse(given)
+    if rows == "samples" and settings.window:
+        raise InputError("a window is cut from a signal, so it cannot go with rows that are samples")
+    suggestion = Suggestion(dict(given))
+    files = find_files(path, settings, Reading())
+    rows = "signal" if settings.window else rows
+    if files[0].suffix in ARRAYS:
+        _suggest_for_arrays(files, settings, rows, suggestion)
+    elif files[0].suffix not in IMAGES:
+        suggest_for_tables(files, settings, rows, suggestion)
+    return suggestion
+
+
+def _suggest_for_arrays(
+    files: list[DataFile], settings: DataSettings, rows: Rows | None, suggestion: Suggestion
+) -> None:
+    arrays = read_arrays(files[0].path)
+    ready_made = len(files) == 1 and (
+        settings.label or any(name.casefold() in INPUT_NAMES for name in arrays)
+    )
+    if rows == "samples" or (ready_made and not rows):
+        return
+    if any(name.endswith("_DE_time") for name in signal_names(arrays)):
+        suggestion.offer(
+            "columns", ["*_DE_time"], "The signal is the drive-end vibration, as in CWRU's files."
+        )
+    with located(files[0].path):
+        signal = signal_of(
+            arrays, files[0].within.stem, DataSettings.parse({"window": 1} | suggestion.settings)
+        )
+    suggestion.offer_windows([len(signal)] * len(files), signal.shape[1])
+    if not settings.rates:
+        suggestion.reasons.append(
+            "Each file is a recording, and all are taken to have one rate; rates corrects that."
+        )
 
 
 def suggest_for_tables(
