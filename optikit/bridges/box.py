@@ -1,4 +1,4 @@
-"""A space as the box of plain floats that pymoo and mealpy search. Decoding stays on our side."""
+"""What pymoo and mealpy search: a box of plain floats, with a population that suits the budget."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,12 +8,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from optikit.core.errors import InputError
+from optikit.optimizers.problem import Problem
 from optikit.space import Params, Space
 from optikit.space.dimensions import Units
+
+SMALL_POPULATION = 20
+
+AMPLE_GENERATIONS = 100
 
 
 @dataclass(frozen=True)
 class Box:
+    """A space as floats from `low` to `high`. Decoding stays on our side."""
+
     space: Space
     low: float = 0.0
     high: float = 1.0
@@ -37,3 +44,8 @@ class Box:
     def encode(self, params: Mapping[str, Any]) -> Units:
         units = self.space.encode(params) if self.space.width else np.array([0.5])
         return self.low + (self.high - self.low) * units
+
+
+def peer_population(problem: Problem, usual: int) -> int:
+    """A library's usual population is meant for long runs; in a short one it would be random search."""
+    return min(usual, max(problem.population(SMALL_POPULATION), problem.horizon // AMPLE_GENERATIONS))

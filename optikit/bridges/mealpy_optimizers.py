@@ -10,10 +10,10 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field, create_model
 
-from optikit.bridges.fairness import Scores, peer_population
-from optikit.bridges.handover import Handover
-from optikit.bridges.mealpy_import import mealpy, mealpy_box
-from optikit.bridges.mealpy_solve import Solve, contained
+from optikit.bridges.box import peer_population
+from optikit.bridges.mealpy_problem import mealpy, mealpy_box
+from optikit.bridges.mealpy_solve import Solve, ThreadedLoop, contained
+from optikit.bridges.scoring import Scores
 from optikit.core.errors import InputError, unknown
 from optikit.core.evaluation import Evaluation, describe_error
 from optikit.core.randomness import generator
@@ -55,7 +55,7 @@ class MealpyOptimizer(Optimizer):
         self.size, self._epoch_cost = self._fit_population()
         self._scores = Scores()
         self._elite: list[tuple[Units, Evaluation]] = []  # the best so far, from which a solve starts
-        self._solve: Handover[Units, list[float]] | None = None
+        self._solve: ThreadedLoop[Units, list[float]] | None = None
         self._asked: Units | None = None
         self._answer: list[float] = []
         self._warned = False
@@ -95,7 +95,7 @@ class MealpyOptimizer(Optimizer):
                 if self._solve:
                     asked = self._solve.answer(self._answer)
                 else:
-                    self._solve = Handover(self._new_solve())
+                    self._solve = ThreadedLoop(self._new_solve())
                     asked = self._solve.start()
         except Exception as error:  # some classes break down when, say, all their members tie
             if not self._warned:
@@ -166,7 +166,9 @@ def mealpy_optimizer(class_name: str) -> type[MealpyOptimizer]:
     classes = mealpy.get_all_optimizers(verbose=False)
     if class_name not in classes:
         if variants := [name for name in classes if classes[name].__module__.endswith(f".{class_name}")]:
-            raise InputError(f'"{class_name}" is a module of mealpy; choose from {", ".join(variants)}')
+            raise InputError(
+                f'"{class_name}" is a module of mealpy; choose from {", ".join(variants)}', name=class_name
+            )
         raise unknown("mealpy optimizer", class_name, classes)
     kinds = {**_argument_kinds(classes[class_name]), **_HIDDEN_SETTINGS.get(class_name, {})}
     fields: dict[str, Any] = {name: (kind | None, None) for name, kind in kinds.items()}

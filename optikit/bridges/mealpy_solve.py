@@ -1,19 +1,27 @@
-"""One call of a mealpy optimizer's `solve`, seeded throughout and silent."""
+"""One call of a mealpy optimizer's `solve`: seeded throughout, silent, and turned into ask and tell.
 
+`solve` owns its loop, so it runs in a thread, and takes turns with the caller.
+"""
+
+import threading
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from queue import SimpleQueue
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from scipy.stats import cauchy, qmc
 
 from optikit.bridges.box import Box
-from optikit.bridges.mealpy_import import bounds_of, mealpy
+from optikit.bridges.mealpy_problem import bounds_of, mealpy
 from optikit.bridges.process_wide import alone_and_silent
 from optikit.space.dimensions import Units
 
 Score = Callable[[Units], list[float]]  # a score for each row
+Question = TypeVar("Question")
+Answer = TypeVar("Answer")
 
 
 @dataclass(frozen=True)
@@ -28,9 +36,8 @@ class Solve:
     founder_scores: Sequence[float]
 
     def __call__(self, score: Score, termination: dict[str, int] | None = None) -> None:
-        known: dict[
-            bytes, list[float]
-        ] = {}  # each is used once, so a loop that stalls still spends its budget
+        # Each known score is used once, so a loop that stalls still spends its budget.
+        known: dict[bytes, list[float]] = {}
         self._note(known, self.founders, self.founder_scores)
 
         def objective(position: Units) -> float:
@@ -78,3 +85,54 @@ def contained(rng: np.random.Generator) -> Iterator[None]:
             yield
         finally:
             cauchy.random_state = usual
+
+
+class _LoopClosed(BaseException):
+    """Unwinds the loop. It is no Exception, which the library might catch."""
+
+
+class ThreadedLoop(Generic[Question, Answer]):
+    """Runs `loop(ask)`. Only one side is ever awake, so the outcome is that of a plain call."""
+
+    def __init__(self, loop: Callable[[Callable[[Question], Answer]], object]) -> None:
+        self._questions: SimpleQueue[Question | BaseException | None] = SimpleQueue()
+        self._answers: SimpleQueue[Answer | _LoopClosed] = SimpleQueue()
+        self._thread = threading.Thread(
+            target=_serve, args=(loop, self._questions, self._answers), daemon=True
+        )
+        self._stop = weakref.finalize(self, self._answers.put, _LoopClosed())  # also if it is merely dropped
+
+    def start(self) -> Question | None:
+        """The loop's first question, or None if it has ended. What the loop raises is raised here."""
+        self._thread.start()
+        return self._next_question()
+
+    def answer(self, answer: Answer) -> Question | None:
+        """Answer the last question, and wait for the next."""
+        self._answers.put(answer)
+        return self._next_question()
+
+    def close(self) -> None:
+        self._stop()
+        if self._thread.is_alive():
+            self._thread.join(timeout=1)  # after Ctrl-C the loop may be busy, and stops at its next question
+
+    def _next_question(self) -> Question | None:
+        question = self._questions.get()
+        if isinstance(question, BaseException):
+            raise question
+        return question
+
+
+def _serve(loop: Callable[..., object], questions: SimpleQueue[Any], answers: SimpleQueue[Any]) -> None:
+    def ask(question: object) -> object:
+        questions.put(question)
+        if isinstance(answer := answers.get(), _LoopClosed):
+            raise answer
+        return answer
+
+    try:
+        loop(ask)
+        questions.put(None)
+    except BaseException as error:
+        questions.put(error)

@@ -1,5 +1,6 @@
-"""A space as Optuna's distributions, and back."""
+"""A space as Optuna's distributions, and a trial as its parameters and attributes."""
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from optikit.bridges.process_wide import alone_and_silent
 from optikit.core.errors import InputError
 from optikit.core.values import plain
 from optikit.space import Choice, Dimension, Fixed, Float, Int, Params, Permutation, Space
+
+CONSTRAINT = "limits"
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class Coding:
         for name, dimension in space.items():
             for key in _keys(name, dimension):
                 if key in distributions:
-                    raise InputError(f'Optuna would see two parameters named "{key}"; rename one')
+                    raise InputError(f'Optuna would see two parameters named "{key}"; rename one', name=key)
                 distributions[key] = _distribution(dimension, choices_as_numbers)
         return cls(space, distributions)
 
@@ -117,3 +120,14 @@ def quietly() -> Iterator[None]:
             yield
         finally:
             optuna.logging.set_verbosity(verbosity)
+
+
+def attributes_of(
+    space: Space, params: Mapping[str, Any], metrics: Mapping[str, float], error: str | None
+) -> dict[str, Any]:
+    """A trial's metrics, whole permutations and any reason for failing, as values that JSON can hold."""
+    return {
+        **{name: list(params[name]) for name in space if isinstance(space[name], Permutation)},
+        **{name: value if math.isfinite(value) else str(value) for name, value in metrics.items()},
+        **({} if error is None else {"error": error}),
+    }

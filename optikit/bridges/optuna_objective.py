@@ -8,14 +8,11 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import BaseTrial
 
-from optikit.bridges.fairness import aims_of, constraint_of
-from optikit.bridges.lent import LentObjective
-from optikit.bridges.optuna_coding import Coding
+from optikit.bridges.optuna_coding import CONSTRAINT, Coding, attributes_of
+from optikit.bridges.scoring import LimitedObjective, aims_of, constraint_of
 from optikit.objectives.base import Objective
 from optikit.objectives.loss_time import LossTimeObjective
-from optikit.space import Params, Permutation, Space
-
-CONSTRAINT = "limits"
+from optikit.space import Params
 
 
 class OptunaObjective:
@@ -32,20 +29,20 @@ class OptunaObjective:
         metrics: Sequence[str] | None = None,
         limits: Mapping[str, Any] | None = None,
     ) -> None:
-        self._lent = LentObjective(objective, metrics, limits)
+        self._limited = LimitedObjective(objective, metrics, limits)
         self._coding = Coding.of_space(objective.space)
 
     def __call__(self, trial: optuna.Trial) -> float | list[float]:
         values = {key: _suggest(trial, key, one) for key, one in self._coding.distributions.items()}
         params = self._coding.from_optuna(values)
-        evaluation = self._lent.evaluate(params)
+        evaluation = self._limited.evaluate(params)
         for key, value in attributes_of(
             self._coding.space, params, evaluation.metrics, evaluation.error
         ).items():
             trial.set_user_attr(key, value)
-        if self._lent.limits or evaluation.violation or self._must_foresee_violations(trial):
-            trial.set_constraint(CONSTRAINT, constraint_of(evaluation, self._lent.limits))
-        aims = aims_of(evaluation, self._lent.metrics)
+        if self._limited.limits or evaluation.violation or self._must_foresee_violations(trial):
+            trial.set_constraint(CONSTRAINT, constraint_of(evaluation, self._limited.limits))
+        aims = aims_of(evaluation, self._limited.metrics)
         if evaluation.value is None and isinstance(trial, optuna.Trial):
             aims = [-math.inf if way.name == "MAXIMIZE" else math.inf for way in trial.study.directions]
         return aims if len(aims) > 1 else aims[0]
@@ -57,21 +54,10 @@ class OptunaObjective:
     def _must_foresee_violations(self, trial: BaseTrial) -> bool:
         """The GP refuses a constraint that some trials lack, and a function may report one at any time."""
         return (
-            not isinstance(self._lent.objective, LossTimeObjective)
+            not isinstance(self._limited.objective, LossTimeObjective)
             and isinstance(trial, optuna.Trial)
             and isinstance(trial.study.sampler, optuna.samplers.GPSampler)
         )
-
-
-def attributes_of(
-    space: Space, params: Mapping[str, Any], metrics: Mapping[str, float], error: str | None
-) -> dict[str, Any]:
-    """A trial's metrics, whole permutations and any reason for failing, as values that JSON can hold."""
-    return {
-        **{name: list(params[name]) for name in space if isinstance(space[name], Permutation)},
-        **{name: value if math.isfinite(value) else str(value) for name, value in metrics.items()},
-        **({} if error is None else {"error": error}),
-    }
 
 
 def _suggest(trial: BaseTrial, key: str, distribution: BaseDistribution) -> Any:

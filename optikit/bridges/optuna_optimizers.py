@@ -11,9 +11,8 @@ from optuna.trial import FrozenTrial
 from pydantic import Field, model_validator
 from threadpoolctl import threadpool_limits
 
-from optikit.bridges.fairness import Scores, constraint_of
-from optikit.bridges.optuna_coding import Coding, quietly
-from optikit.bridges.optuna_objective import CONSTRAINT
+from optikit.bridges.optuna_coding import CONSTRAINT, Coding, quietly
+from optikit.bridges.scoring import Scores, constraint_of
 from optikit.core.errors import InputError
 from optikit.core.evaluation import Evaluation
 from optikit.optimizers.base import Optimizer
@@ -23,7 +22,7 @@ from optikit.space import Params
 USUAL_STARTUP_TRIALS = 10
 MOST_WARM_STARTED_PARAMETERS = 100  # beyond, the determinant that Optuna's warm start takes underflows
 
-Outcome = tuple[dict[str, Any], Evaluation]  # a trial's parameters in Optuna's terms, and its result
+PastTrial = tuple[dict[str, Any], Evaluation]  # a trial's parameters in Optuna's terms, and its result
 
 
 class OptunaOptimizer(Optimizer):
@@ -34,7 +33,7 @@ class OptunaOptimizer(Optimizer):
     def __init__(self, problem: Problem, settings: Any) -> None:
         super().__init__(problem, settings)
         self.coding = Coding.of_space(self.space, choices_as_numbers=self.choices_as_numbers)
-        self.past: list[Outcome] = []
+        self.past: list[PastTrial] = []
         self._study: optuna.Study | None = None
         self._asked: list[optuna.Trial] = []
 
@@ -193,7 +192,7 @@ class CmaEs(OptunaOptimizer):
             return {}
         settings = self.settings
         if settings.sigma0 or settings.use_separable_cma or self._searched > MOST_WARM_STARTED_PARAMETERS:
-            return {"x0": min(self.past, key=lambda outcome: outcome[1].rank)[0]}
+            return {"x0": min(self.past, key=lambda past: past[1].rank)[0]}
         for trial in trials:  # the warm start wants exactly the searched parameters
             trial.distributions = {key: one for key, one in trial.distributions.items() if not one.single()}
         return {"source_trials": trials * math.ceil(10 / len(trials))}  # it fits the best tenth

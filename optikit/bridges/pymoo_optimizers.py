@@ -17,8 +17,8 @@ from pymoo.core.termination import NoTermination
 from pymoo.operators.crossover.sbx import SBX
 from pymoo.operators.mutation.pm import PM
 
-from optikit.bridges.box import Box
-from optikit.bridges.fairness import aims_of, constraint_of, peer_population
+from optikit.bridges.box import Box, peer_population
+from optikit.bridges.scoring import aims_of, constraint_of
 from optikit.core.errors import InputError
 from optikit.core.evaluation import Evaluation
 from optikit.optimizers.base import Optimizer

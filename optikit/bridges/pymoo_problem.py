@@ -8,8 +8,7 @@ from numpy.typing import ArrayLike
 from pymoo.core.problem import Problem
 
 from optikit.bridges.box import Box
-from optikit.bridges.fairness import aims_of, constraint_of
-from optikit.bridges.lent import LentObjective
+from optikit.bridges.scoring import LimitedObjective, aims_of, constraint_of
 from optikit.objectives.base import Objective
 from optikit.space import Params
 from optikit.space.dimensions import Units
@@ -28,7 +27,7 @@ class PymooProblem(Problem):  # type: ignore[misc]
         metrics: Sequence[str] | None = None,
         limits: Mapping[str, Any] | None = None,
     ) -> None:
-        self._lent = LentObjective(objective, metrics, limits)
+        self._limited = LimitedObjective(objective, metrics, limits)
         self._box = Box(objective.space)
         super().__init__(n_var=self._box.width, n_obj=len(metrics or [None]), n_ieq_constr=1, xl=0.0, xu=1.0)
 
@@ -37,6 +36,6 @@ class PymooProblem(Problem):  # type: ignore[misc]
         return self._box.decode_one(position)
 
     def _evaluate(self, positions: Units, out: dict[str, Any], *args: Any, **kwargs: Any) -> None:
-        evaluations = [self._lent.evaluate(params) for params in self._box.decode(positions)]
-        out["F"] = np.array([aims_of(one, self._lent.metrics) for one in evaluations])
-        out["G"] = np.array([[constraint_of(one, self._lent.limits)] for one in evaluations])
+        evaluations = [self._limited.evaluate(params) for params in self._box.decode(positions)]
+        out["F"] = np.array([aims_of(one, self._limited.metrics) for one in evaluations])
+        out["G"] = np.array([[constraint_of(one, self._limited.limits)] for one in evaluations])

@@ -29,6 +29,7 @@ Bounds = Annotated[
 class Format(StrEnum):
     CSV = "csv"
     OPTUNA = "optuna"
+    OPTUNA_JOURNAL = "optuna-journal"
 
 
 def report(
@@ -57,9 +58,10 @@ def report(
 
 def export(
     folder: Folder,
-    to: Annotated[Format, typer.Option(help="A CSV file, or a database for Optuna's tools.")] = Format.CSV,
+    to: Annotated[Format, typer.Option(help="A CSV file, or a storage for Optuna's tools.")] = Format.CSV,
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="By default DIR/trials.csv or DIR/optuna.db.")
+        Path | None,
+        typer.Option(metavar="FILE", help="By default trials.csv, optuna.db or optuna.log in DIR."),
     ] = None,
 ) -> None:
     """Write every stored trial for other tools."""

@@ -98,7 +98,7 @@ def check(
 @app.command()
 def example(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write.")] = Path()) -> None:
     """Write the simulated network's files, to try and to edit. Nothing is overwritten."""
-    from optikit.strategy.example_files import write_example
+    from optikit.strategy.simulation import write_example
 
     for verb, paths in zip(("Wrote", "Kept"), write_example(folder), strict=True):
         if paths:

@@ -33,7 +33,7 @@ def read_examples(path: Path, catalogue: Catalogue) -> list[Example]:
             raise InputError(f"has {len(table):,} examples, and the limit is {MAX_EXAMPLES:,}")
     examples = []
     for row in range(len(table)):
-        with located(table.place(row)):
+        with located(*table.at(row)):
             examples.append(
                 _example({name: cells[row] for name, cells in columns.items()}, path.parent, known)
             )

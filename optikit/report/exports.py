@@ -1,6 +1,8 @@
 """Every stored trial in another tool's format, those of runs that the study has dropped included."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from optikit.core.errors import InputError, NoResultError
@@ -10,10 +12,12 @@ from optikit.report.frames import trials_frame, write_csv
 from optikit.study.records import RunRecord, read_run
 from optikit.study.store import Store
 
+_SLOW_DATABASE = 30_000  # parameters' and metrics' values; so many take it about a minute
+
 
 def export_trials(path: Path, to: str, out: Path | None) -> tuple[Path, int]:
     """The file that was written, and how many trials it holds."""
-    name, write = {"csv": ("trials.csv", _to_csv), "optuna": ("optuna.db", _to_optuna)}[to]
+    name, write = _FORMATS[to]
     with Store(store_path(path)) as store:
         store.freeze()
         runs = [read_run(store, stored) for stored in store.runs()]
@@ -32,7 +36,16 @@ def _to_csv(runs: Sequence[RunRecord], path: Path) -> None:
     write_csv(trials_frame(runs), path)
 
 
-def _to_optuna(runs: Sequence[RunRecord], path: Path) -> None:
+def _to_optuna_database(runs: Sequence[RunRecord], path: Path) -> None:
+    if sum(len(run) * (1 + run.space.width + len(run.metrics)) for run in runs) > _SLOW_DATABASE:
+        logging.getLogger("optikit").warning(
+            "Optuna's database is slow to take %s trials; --to optuna-journal is much faster",
+            f"{sum(map(len, runs)):,}",
+        )
+    _to_optuna(runs, path, journal=False)
+
+
+def _to_optuna(runs: Sequence[RunRecord], path: Path, *, journal: bool) -> None:
     from optikit.bridges.optuna_export import ExportedRun, ExportedTrial, export_to_optuna
 
     def trial(run: RunRecord, row: int) -> ExportedTrial:
@@ -47,4 +60,11 @@ def _to_optuna(runs: Sequence[RunRecord], path: Path) -> None:
         trials = [trial(run, row) for row in range(len(run))]
         return ExportedRun(name, run.space, run.stored.definition["direction"], trials)
 
-    export_to_optuna(map(exported, runs), path)
+    export_to_optuna(map(exported, runs), path, journal=journal)
+
+
+_FORMATS: dict[str, tuple[str, Callable[[Sequence[RunRecord], Path], None]]] = {
+    "csv": ("trials.csv", _to_csv),
+    "optuna": ("optuna.db", _to_optuna_database),
+    "optuna-journal": ("optuna.log", partial(_to_optuna, journal=True)),
+}

@@ -32,14 +32,15 @@ class TemplateMapping(Settings):
     def __call__(self, entity: str, action: Action) -> dict[str, Any]:
         templates = _by_key(self.actions) | _by_key(_by_key(self.entities).get(name_key(entity), {}))
         if name_key(action.type) not in templates:
-            raise InputError(f"in the mapping, {unknown('action', action.type, templates)}")
+            raise InputError(f"in the mapping, {unknown('action', action.type, templates)}", name=action.type)
         with located(f"the template of {action.type}"):
             values = {"entity": entity, **_by_key(action.params)}
             return {key: _filled(item, values) for key, item in templates[name_key(action.type)].items()}
 
 
 def load_mapping(path: str | Path) -> TemplateMapping:
-    content = read_document(Path(path))
+    path = Path(path)
+    content = read_document(path)
     with located(path):
         return TemplateMapping.parse(content)
 
@@ -84,5 +85,5 @@ def _merged(settings: Mapping[str, Any], more: Mapping[str, Any]) -> dict[str, A
             with located(key):
                 merged[key] = _merged(merged[key], value)
         elif merged.setdefault(key, value) != value:
-            raise InputError(f"two actions set {key}, to {merged[key]!r:.60} and to {value!r:.60}")
+            raise InputError(f"two actions set {key}, to {merged[key]!r:.60} and to {value!r:.60}", name=key)
     return merged

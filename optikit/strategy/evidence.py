@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 
 from optikit.core.errors import InputError
 from optikit.strategy.features import Feature, features_of
-from optikit.strategy.network import Network
-from optikit.strategy.notation import number_text
+from optikit.strategy.network import ManagedNetwork
 from optikit.strategy.records import Record
-from optikit.strategy.schema import Action, Goal, Strategy, name_key
+from optikit.strategy.schema import Action, Goal, Strategy, name_key, number_text
 
 CIRCUMSTANCES = 128  # recorded conditions under which each entity is judged
 _MAX_REMEDIES, _MAX_REMEDIES_TIMES_ENTITIES = 40, 400
@@ -21,7 +20,9 @@ _MAX_REMEDIES, _MAX_REMEDIES_TIMES_ENTITIES = 40, 400
 class Evidence:
     """The training records of the `selected` nodes. The model is never asked to look beyond them."""
 
-    def __init__(self, network: Network, selected: Sequence[int], conditions: Mapping[str, float]) -> None:
+    def __init__(
+        self, network: ManagedNetwork, selected: Sequence[int], conditions: Mapping[str, float]
+    ) -> None:
         self._network, self._encoding = network, network.encoding
         self._rows = network.training_rows[np.isin(network.node_of[network.training_rows], selected)]
         self._conditions = {Feature("condition", name_key(name)): x for name, x in conditions.items()}
@@ -75,7 +76,8 @@ class Evidence:
             if np.isnan(values).all():
                 raise InputError(
                     f"no selected node has a training record with {_described(feature)}; "
-                    "a lower selection_threshold lets more nodes take part"
+                    "a lower selection_threshold lets more nodes take part",
+                    remedy="selection_threshold",
                 )
             self._ranges[feature] = float(np.nanmin(values)), float(np.nanmax(values))
         return self._ranges[feature]

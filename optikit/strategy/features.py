@@ -112,7 +112,8 @@ class Encoding:
         if Feature("goal", *goal.kind) not in self._column:
             side = "above" if goal.kind[1] == "<" else "below"
             raise InputError(
-                f'no record has a goal like "{goal}": they all keep {goal.metric} {side} a value'
+                f'no record has a goal like "{goal}": they all keep {goal.metric} {side} a value',
+                name=goal.metric,
             )
 
     def _check_parameters(self, action: Action) -> None:
@@ -128,7 +129,9 @@ class Encoding:
         uses = stated[:, self._column[Feature("action", name_key(action.type))]].sum()
         for name in sorted({feature.detail for feature in known} - set(map(name_key, action.params))):
             if sum(stated[:, self._column[f]].sum() for f in known if f.detail == name) == uses:
-                raise InputError(f'give its parameter "{name}", as every record of this action does')
+                raise InputError(
+                    f'give its parameter "{name}", as every record of this action does', name=name
+                )
 
 
 @dataclass(frozen=True)

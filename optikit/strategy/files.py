@@ -18,7 +18,9 @@ def load_strategy(source: str | Path, *, folder: Path = Path()) -> Strategy:
     path = folder / Path(source).expanduser()
     if not path.suffix and len(Path(source).parts) == 1 and not path.is_file():
         if str(source) not in BUILT_IN:
-            raise InputError(f"{unknown('strategy', source, BUILT_IN)}; a file ends in .json or .toml")
+            raise InputError(
+                f"{unknown('strategy', source, BUILT_IN)}; a file ends in .json or .toml", name=str(source)
+            )
         path = EXAMPLES / f"{source}.toml"
     content = read_document(path)
     with located(path):
@@ -57,7 +59,7 @@ def _read_json(path: Path) -> Any:
         with located(path):
             return json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
     except OSError as error:
-        raise InputError(f"{error.strerror}", file=path) from None
+        raise InputError(error.strerror, file=path) from None
     except InputError:
         raise
     except UnicodeDecodeError:
@@ -71,6 +73,6 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     table: dict[str, Any] = {}
     for key, value in pairs:
         if key in table:
-            raise InputError(f'the key "{key:.60}" appears twice')
+            raise InputError(f'the key "{key:.60}" appears twice', name=key)
         table[key] = value
     return table

@@ -1,4 +1,4 @@
-"""A network: its nodes, their records, and the data set that those records make for a strategy."""
+"""The network that strategies manage: its nodes, their records, and the data set that they make."""
 
 from collections.abc import Mapping
 from functools import cache, cached_property
@@ -16,14 +16,13 @@ from optikit.data.settings import DataSettings
 from optikit.data.splits import TEST, TRAIN, VALIDATION, assign_splits
 from optikit.strategy.features import Encoding
 from optikit.strategy.files import EXAMPLES, read_document
-from optikit.strategy.nodes import NetworkFile, Node
+from optikit.strategy.nodes import NetworkFile, Node, NodeScore, resources, similarity
 from optikit.strategy.records import Record, Records, read_records
 from optikit.strategy.schema import Strategy, name_key
-from optikit.strategy.similarity import NodeScore, resources, similarity
 from optikit.strategy.simulation import simulate_records
 
 
-class Network:
+class ManagedNetwork:
     def __init__(self, file: NetworkFile, records: Records | None) -> None:
         self.file, self._records = file, records
         rows = records.rows if records else []
@@ -34,13 +33,15 @@ class Network:
         self.names = tuple(node.name for node in self.nodes)
         position = {name_key(name): at for at, name in enumerate(self.names)}
         if stranger := next((row.node for row in rows if name_key(row.node) not in position), None):
-            raise InputError(f"the records have an {unknown('node', stranger, self.names)}")
+            raise InputError(f"the records have an {unknown('node', stranger, self.names)}", name=stranger)
         self.node_of = np.array([position[name_key(row.node)] for row in rows], dtype=np.int64)
 
     @property
     def records(self) -> Records:
         if self._records is None:
-            raise InputError('the network has no records; name their table, as in records = "records.csv"')
+            raise InputError(
+                'the network has no records; name their table, as in records = "records.csv"', name="records"
+            )
         return self._records
 
     def scores(self, strategy: Strategy | None) -> list[NodeScore]:
@@ -66,7 +67,7 @@ class Network:
         """All the training records, and those held-out ones that share a kind of goal with the strategy."""
         rows = self.records.rows
         if idle := [name for at, name in enumerate(self.names) if at not in self.node_of]:
-            raise InputError(f'node "{idle[0]}" has no records')
+            raise InputError(f'node "{idle[0]}" has no records', name=idle[0])
         kinds = {goal.kind for goal in strategy.goals} if strategy else None
         relevant = np.array([kinds is None or any(g.kind in kinds for g in row.goals) for row in rows])
         held_out = [np.flatnonzero((self._splits == split) & relevant) for split in (VALIDATION, TEST)]
@@ -108,16 +109,17 @@ def load_network(
     *,
     records: str | Path | None = None,
     folder: Path = Path(),
-) -> Network:
+) -> ManagedNetwork:
     """The network in a file, relative to `folder`, or in a table of the same keys.
 
     `records` replaces the file's table of records. With neither, it is the built-in simulated network.
     """
     if source is None and records is None:
         return _simulated_network()
+    place: Path | str
     if isinstance(source, str | Path):
         path = folder / Path(source).expanduser()
-        place, folder, content = str(path), path.parent, read_document(path)
+        place, folder, content = path, path.parent, read_document(path)
     else:
         place, content = "network", source or {}
     with located(place):
@@ -127,9 +129,9 @@ def load_network(
     )
     read = read_records(table, file) if table else None
     with located(place):
-        return Network(file, read)
+        return ManagedNetwork(file, read)
 
 
 @cache
-def _simulated_network() -> Network:
-    return Network(NetworkFile.parse(read_document(EXAMPLES / "network.toml")), simulate_records())
+def _simulated_network() -> ManagedNetwork:
+    return ManagedNetwork(NetworkFile.parse(read_document(EXAMPLES / "network.toml")), simulate_records())

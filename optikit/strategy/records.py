@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 from optikit.core.errors import InputError, located
 from optikit.data.names import quoted
 from optikit.strategy.nodes import NetworkFile
-from optikit.strategy.notation import items_of
-from optikit.strategy.schema import Action, Goal, check_distinct
+from optikit.strategy.schema import Action, Goal, check_distinct, items_of
 from optikit.strategy.tables import Table, find_column, open_table
 
 MAX_RECORDS = 200_000
@@ -70,13 +69,12 @@ def read_records(path: Path, file: NetworkFile) -> Records:
     conditions = [table.column(name) for name in file.conditions]
     if satisfaction in conditions:
         raise InputError(f'"{satisfaction.name}" is what is predicted, so it cannot be one', key="conditions")
-    if problem := table.bad_cells([satisfaction, *conditions], [nodes, entities, goals])[1]:
-        raise InputError(problem)
+    if fault := table.bad_cells([satisfaction, *conditions], [nodes, entities, goals])[1]:
+        raise fault
     if (outside := (satisfaction.numbers < 0) | (satisfaction.numbers > 1)).any():
         row = int(outside.argmax())
-        raise InputError(
-            f'{table.place(row)}: column "{satisfaction.name}" holds {satisfaction.texts[row]}; '
-            "it is a share from 0 to 1"
+        raise table.at(row).error(
+            f'column "{satisfaction.name}" holds {satisfaction.texts[row]}; it is a share from 0 to 1'
         )
     parsed = _each_cell(table, goals.texts, _goals), _each_cell(table, actions.texts, _actions)
     return Records(
@@ -90,7 +88,7 @@ def _each_cell(table: Table, cells: NDArray[np.object_], parse: Callable[[str], 
     parsed: dict[str, _Item] = {}
     for row, cell in enumerate(cells):
         if cell not in parsed:
-            with located(table.place(row)):
+            with located(*table.at(row)):
                 parsed[cell] = parse(cell)
     return [parsed[cell] for cell in cells]
 

@@ -54,7 +54,7 @@ def check_strategy(
     if not 0 < required <= 1:
         raise InputError(f"should be a share above 0 and at most 1, got {required}", key="required")
     read = read_telemetry(Path(telemetry), strategy, TelemetrySettings.parse(settings or {}))
-    with located(telemetry):
+    with located(Path(telemetry)):
         return _judge(strategy, read, required)
 
 

@@ -2,20 +2,27 @@
 
 A link is a queue. Load and interference wander from instant to instant; interference loses packets, lost
 packets are sent again, and that costs time, throughput and energy.
+
+`write_example` saves the network as the files that a user would bring.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from optikit.core.errors import StorageError
 from optikit.core.randomness import generator
+from optikit.strategy.files import BUILT_IN, EXAMPLES, load_strategy, write_text
 from optikit.strategy.records import Record, Records
 from optikit.strategy.schema import Action, Goal, Strategy, name_key
 
 Values = NDArray[np.float64]
+
+_SECONDS_APART, _EXAMPLE_INSTANTS = 5, 121
 
 
 class Entity(NamedTuple):
@@ -76,7 +83,7 @@ SITES = {
 }
 
 _UNCHANGED = {"priority": 2.0, "share": 40.0, "level": 3.0, _REROUTE: 0.0}
-_INSTANTS = 30  # observed in each deployment
+_EXAMPLE_INSTANTS = 30  # observed in each deployment
 _SPREAD_OF_CONDITIONS, _WANDER, _NOISE = 0.10, 0.05, 0.10
 _DEPLOYMENTS_PER_SITE = 40
 
@@ -90,13 +97,15 @@ def simulate_records(seed: int = 0) -> Records:
         for _ in range(site.records)
     ]
     load, interference = _conditions(rows, random)
-    satisfaction = _satisfied(rows, _measure(rows, load, interference, _INSTANTS, random)).mean(axis=1)
+    satisfaction = _satisfied(rows, _measure(rows, load, interference, _EXAMPLE_INSTANTS, random)).mean(
+        axis=1
+    )
     return Records(rows, {"load": load, "interference": interference}, satisfaction.round(3))
 
 
 def true_satisfaction(strategy: Strategy, *, seed: int = 0) -> float:
     """Deploy at every site, many times: the share of instants at which all goals hold on all entities."""
-    held = [_satisfied(rows, measured) for rows, measured in _deploy(strategy, _INSTANTS, seed)]
+    held = [_satisfied(rows, measured) for rows, measured in _deploy(strategy, _EXAMPLE_INSTANTS, seed)]
     return float(np.logical_and.reduce(held).mean())
 
 
@@ -193,3 +202,28 @@ def _satisfied(rows: Sequence[Record], measured: dict[str, Values]) -> NDArray[n
         for goal in row.goals:
             held[at] &= goal.holds(measured[goal.kind[0]][at])
     return held
+
+
+def write_example(folder: Path) -> tuple[list[Path], list[Path]]:
+    """The files written, and those left as they were."""
+    contents: dict[str, Callable[[], str]] = {
+        path.name: path.read_text for path in sorted(EXAMPLES.glob("*.toml"))
+    }
+    contents |= {"records.csv": lambda: simulate_records().to_csv(), "telemetry.csv": _example_telemetry}
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise StorageError(f"{folder}: {error.strerror}") from None
+    kept = [folder / name for name in contents if (folder / name).exists()]
+    written = [folder / name for name in contents if folder / name not in kept]
+    for path in written:
+        write_text(path, contents[path.name]())
+    return written, kept
+
+
+def _example_telemetry() -> str:
+    lines = [",".join(["time", "entity", *METRICS])]
+    for entity, measured in simulate_telemetry(load_strategy(BUILT_IN[0]), _EXAMPLE_INSTANTS).items():
+        for instant, row in enumerate(np.column_stack([measured[name] for name in METRICS])):
+            lines.append(",".join([str(instant * _SECONDS_APART), entity, *(f"{x:.2f}" for x in row)]))
+    return "\n".join(lines) + "\n"

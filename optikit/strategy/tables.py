@@ -29,7 +29,7 @@ def find_column(table: Table, spellings: Iterable[str]) -> Column | None:
             column for column in table.columns if folded(split_unit(column.name)[0]) == spelling
         ]
         if len(found) > 1:
-            raise InputError(f"{table.paths[0]}: keep only one of {quoted(c.name for c in found)}")
+            raise InputError(f"keep only one of {quoted(c.name for c in found)}", file=table.paths[0])
         if found:
             return found[0]
     return None

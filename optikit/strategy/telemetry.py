@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.tseries.api import guess_datetime_format
 
-from optikit.core.errors import InputError, unknown
+from optikit.core.errors import InputError, located, unknown
 from optikit.data.names import quoted
 from optikit.data.settings import TextSettings
 from optikit.data.units import SECONDS
@@ -47,8 +47,8 @@ def read_telemetry(path: Path, strategy: Strategy, settings: TelemetrySettings) 
     table = open_table(path, settings, _MAX_BYTES, as_text=[*_ENTITY, settings.entity or ""])
     time = table.column(settings.time) if settings.time else find_column(table, _TIME)
     entity = table.column(settings.entity) if settings.entity else find_column(table, _ENTITY)
-    if problem := table.bad_cells([], [column for column in (time, entity) if column])[1]:
-        raise InputError(problem)
+    if fault := table.bad_cells([], [column for column in (time, entity) if column])[1]:
+        raise fault
     notes: list[str] = []
     seconds = _seconds(table, time, notes) if time else None
     if not time:
@@ -85,13 +85,14 @@ def _measurements(table: Table, metric: str, notes: list[str]) -> NDArray[np.flo
     if column is None and (names := find_column(table, ["metric"])):
         column, own = table.column("value"), _keys(names) == name_key(metric)
         if not own.any():
-            raise InputError(f"{table.paths[0]}: {unknown('metric', metric, sorted(set(names.texts)))}")
+            with located(table.paths[0]):
+                raise unknown("metric", metric, sorted(set(names.texts)))
     column = column or table.column(metric)  # for its message
     if unit := unit_of(column):
         notes.append(f'Goals on {metric} are taken to be in {unit}, as the column "{column.name}" is.')
     taken = own & ~_not_measured(column)
-    if problem := table.take(taken).bad_cells([column.take(taken)], [])[1]:
-        raise InputError(problem)
+    if fault := table.take(taken).bad_cells([column.take(taken)], [])[1]:
+        raise fault
     return np.where(taken, column.numbers, np.nan)
 
 
@@ -104,8 +105,8 @@ def _not_measured(column: Column) -> NDArray[np.bool_]:
 def _seconds(table: Table, column: Column, notes: list[str]) -> NDArray[np.float64]:
     """Numbers count from deployment. Dates, clock times and Unix times count from the earliest."""
     if np.isfinite(column.numbers[0]):
-        if problem := table.bad_cells([column], [])[1]:
-            raise InputError(problem)
+        if fault := table.bad_cells([column], [])[1]:
+            raise fault
         earliest = column.numbers.min()
         epoch_unit = next((unit for least, unit in _EPOCH_UNITS if earliest >= least), None)
         if epoch_unit is None:
@@ -120,12 +121,13 @@ def _seconds(table: Table, column: Column, notes: list[str]) -> NDArray[np.float
 def _seconds_in(table: Table, column: Column) -> float:
     low, high = column.numbers.min(), column.numbers.max()
     if not unit_of(column) and _SPREADSHEET_DAYS[0] <= low < high < min(low + 31, _SPREADSHEET_DAYS[1]):
-        raise InputError(
-            f'{table.place(0)}: column "{column.name}" holds {column.texts[0]}, which may be seconds or a '
-            "spreadsheet's date; add (s) to the header, or format the column as a date and save it again"
+        raise table.at(0).error(
+            f'column "{column.name}" holds {column.texts[0]}, which may be seconds or a '
+            "spreadsheet's date; add (s) to the header, or format the column as a date and save it again",
         )
     if (unit := unit_of(column) or "s") not in SECONDS:
-        raise InputError(f'{table.paths[0]}: column "{column.name}": {unknown("unit", unit, SECONDS)}')
+        with located(table.paths[0], f'column "{column.name}"'):
+            raise unknown("unit", unit, SECONDS)
     return SECONDS[unit]
 
 
@@ -139,9 +141,9 @@ def _since_earliest(table: Table, column: Column) -> NDArray[np.float64]:
     if whole and np.array_equal(whole[0], whole[-1]):
         return np.asarray(whole[0])
     row = int((whole[0] != whole[-1]).argmax()) if whole else max(int(x.isna().argmax()) for x in readings)
-    raise InputError(
-        f'{table.place(row)}: column "{column.name}" holds "{column.texts[row]:.60}"; write seconds after '
-        "deployment, or a date with the year first, as in 2026-03-01 14:05:00"
+    raise table.at(row).error(
+        f'column "{column.name}" holds "{column.texts[row]:.60}"; write seconds after '
+        "deployment, or a date with the year first, as in 2026-03-01 14:05:00",
     )
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from optikit.federated.asynchronous.settings import METHODS, AsynchronousSettings
 from optikit.federated.asynchronous.training import Fleet, train_asynchronous
 from optikit.federated.settings import ModelSettings
-from optikit.strategy.similarity import NodeScore
+from optikit.strategy.nodes import NodeScore
 from tests.federated.support import SIZES, assert_same_weights, make_data
 from tests.federated.support import train as train_hierarchically
 

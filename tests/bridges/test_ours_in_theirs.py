@@ -5,6 +5,8 @@ import numpy as np
 import optuna
 import pytest
 from mealpy import PSO
+from optuna.storages import JournalStorage
+from optuna.storages.journal import JournalFileBackend
 from pymoo.algorithms.soo.nonconvex.ga import GA
 from pymoo.optimize import minimize as pymoo_minimize
 
@@ -149,7 +151,14 @@ def test_optunas_gp_takes_an_objective_with_limits_of_its_own():
     assert study.best_value >= 0.5
 
 
-def test_an_export_reads_back_in_optuna(tmp_path):
+def exported_study(runs, name, path, journal):
+    export_to_optuna(runs, path, journal=journal)
+    storage = JournalStorage(JournalFileBackend(str(path))) if journal else f"sqlite:///{path}"
+    return optuna.load_study(study_name=name, storage=storage)
+
+
+@pytest.mark.parametrize("journal", [False, True])
+def test_an_export_reads_back_in_optuna(tmp_path, journal):
     first, second, third = SPACE.decode_rows(np.random.default_rng(0).random((3, SPACE.width)))
     trials = [
         ExportedTrial(first, 1.5, {"loss": 0.25, "odd": math.nan}),
@@ -157,9 +166,7 @@ def test_an_export_reads_back_in_optuna(tmp_path):
         ExportedTrial(third, None, error="it diverged"),
     ]
     runs = [ExportedRun(name, SPACE, "maximize", trials) for name in ("koa/0", "it's ga")]
-    export_to_optuna(runs, tmp_path / "optuna.db")
-
-    study = optuna.load_study(study_name="it's ga", storage=f"sqlite:///{tmp_path}/optuna.db")
+    study = exported_study(runs, "it's ga", tmp_path / "exported", journal)
     assert [Coding.of_space(SPACE).from_optuna(trial.params) for trial in study.trials] == [
         first,
         second,
@@ -171,4 +178,4 @@ def test_an_export_reads_back_in_optuna(tmp_path):
     assert (study.trials[2].state.name, study.trials[2].user_attrs["error"]) == ("FAIL", "it diverged")
     assert study.ask().number == 3
     with pytest.raises(ok.StorageError, match="No such file"):
-        export_to_optuna(runs, tmp_path / "absent" / "optuna.db")
+        export_to_optuna(runs, tmp_path / "absent" / "exported", journal=journal)

@@ -14,7 +14,7 @@ from pymoo.optimize import minimize as pymoo_minimize
 
 import optikit as ok
 from optikit.bridges import PymooProblem
-from optikit.bridges.fairness import Scores
+from optikit.bridges.scoring import Scores
 from optikit.core.randomness import generator
 from optikit.objectives.functions import ShiftedFunction
 from tests.optimizers.conformance import loss_time

@@ -112,3 +112,13 @@ def test_optuna_opens_the_export(study, optikit):
     assert optikit("export", "out", "--to", "optuna")[1] == "Wrote 96 trials to out/optuna.db\n"
     loaded = optuna.load_study(study_name="default/grid/seed 1", storage="sqlite:///out/optuna.db")
     assert (len(loaded.trials), loaded.best_params) == (16, {"width": 5, "slack": 0})
+
+
+def test_a_large_export_points_to_the_journal(study, optikit, monkeypatch):
+    study()
+    monkeypatch.setattr("optikit.report.exports._SLOW_DATABASE", 10)
+    assert "96 trials; --to optuna-journal" in optikit("export", "out", "--to", "optuna")[2]
+    assert optikit("export", "out", "--to", "optuna-journal")[1:] == (
+        "Wrote 96 trials to out/optuna.log\n",
+        "",
+    )

@@ -3,9 +3,8 @@ import pytest
 
 from optikit.core.errors import InputError
 from optikit.strategy import load_strategy
-from optikit.strategy.example_files import write_example
 from optikit.strategy.network import load_network
-from optikit.strategy.simulation import true_satisfaction
+from optikit.strategy.simulation import true_satisfaction, write_example
 from tests.strategy.support import record_lines, strategy, write_network
 
 LINES = record_lines(20)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from optikit.core.errors import InputError
 from optikit.strategy import Action, Strategy, load_strategy, save_strategy
-from optikit.strategy.notation import items_of
+from optikit.strategy.schema import items_of
 from tests.strategy.support import strategy
 
 AS_PUBLISHED = {

@@ -1,8 +1,15 @@
 import pytest
 
 from optikit.core.errors import InputError
-from optikit.strategy.nodes import Node, Scoring
-from optikit.strategy.similarity import NodeScore, goal_closeness, resources, select_nodes, similarity
+from optikit.strategy.nodes import (
+    Node,
+    NodeScore,
+    Scoring,
+    goal_closeness,
+    resources,
+    select_nodes,
+    similarity,
+)
 from tests.strategy.support import strategy
 
 SCORING = Scoring()

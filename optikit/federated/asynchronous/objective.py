@@ -27,8 +27,8 @@ from optikit.objectives.files import Loading
 from optikit.objectives.loss_time import Weights
 from optikit.space import Params, Space
 from optikit.strategy import Strategy, load_strategy
-from optikit.strategy.network import Network, load_network
-from optikit.strategy.similarity import NodeScore
+from optikit.strategy.network import ManagedNetwork, load_network
+from optikit.strategy.nodes import NodeScore
 
 Cost = Literal["time", "uploads"]
 
@@ -173,7 +173,7 @@ class _MostCost:
 
 
 class _Setting(NamedTuple):
-    network: Network
+    network: ManagedNetwork
     scores: list[NodeScore]
     records: Dataset | None
 
@@ -235,7 +235,7 @@ class AsynchronousFile(FederatedFile):
                 network, network.scores(strategy), network.dataset(strategy) if on_records else None
             )
 
-    def _clock(self, network: Network, cost: ModelCost, loading: Loading) -> Clock:
+    def _clock(self, network: ManagedNetwork, cost: ModelCost, loading: Loading) -> Clock:
         """Every client has a link of its own."""
         deployment = DeploymentSettings(
             client_names=network.names,

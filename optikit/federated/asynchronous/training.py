@@ -17,7 +17,7 @@ from optikit.federated.settings import ModelSettings
 from optikit.federated.trainers.base import Floats, Trainer
 from optikit.federated.trainers.batches import BatchStream
 from optikit.federated.trainers.choice import open_trainer
-from optikit.strategy.similarity import NodeScore, select_nodes
+from optikit.strategy.nodes import NodeScore, select_nodes
 
 Stop = Literal["duration", "target", "silence", "max_steps", "divergence"]
 

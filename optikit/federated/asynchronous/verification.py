@@ -19,10 +19,10 @@ from optikit.federated.asynchronous.training import AsynchronousRun, Fleet, trai
 from optikit.federated.settings import ModelSettings
 from optikit.strategy import Action, Strategy
 from optikit.strategy.evidence import CIRCUMSTANCES, Evidence
-from optikit.strategy.network import Network, load_network
+from optikit.strategy.network import ManagedNetwork, load_network
+from optikit.strategy.nodes import NodeScore
 from optikit.strategy.satisfaction import REQUIRED_SATISFACTION
 from optikit.strategy.schema import name_key
-from optikit.strategy.similarity import NodeScore
 
 # Half the mixing rate averages out the noise of the last updates, on which a verdict would otherwise hang.
 DEFAULTS: dict[str, dict[str, Any]] = {
@@ -79,14 +79,14 @@ class Verdict:
 def verify_strategy(
     strategy: Strategy,
     *,
-    network: Network | str | Path | None = None,
+    network: ManagedNetwork | str | Path | None = None,
     settings: Mapping[str, Any] | None = None,
 ) -> Verdict:
     """Whether `strategy` would meet its goals on `network`: a file's path, or the built-in simulated one.
 
     `settings` may hold `required`, `min_r2`, `seed`, `conditions`, and the tables `model` and `training`.
     """
-    network = network if isinstance(network, Network) else load_network(network)
+    network = network if isinstance(network, ManagedNetwork) else load_network(network)
     chosen = _with_defaults(settings or {})
     network.encoding.check_names(strategy, chosen.conditions)
     nodes = network.nodes

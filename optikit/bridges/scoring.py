@@ -1,22 +1,42 @@
-"""What every peer is given: a population that suits the budget, and failures and limits in its own terms."""
+"""Our evaluations in another library's terms: its aims, its constraint, or one finite score."""
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from optikit.core.errors import unknown
+from optikit.core.errors import InputError, unknown
 from optikit.core.evaluation import Evaluation
-from optikit.objectives.limits import Limits
-from optikit.optimizers.problem import Problem
+from optikit.objectives.base import Objective
+from optikit.objectives.limits import Limits, apply_limits, parse_limits
+from optikit.space import Params
 
-SMALL_POPULATION = 20
-AMPLE_GENERATIONS = 100
 UNKNOWN_SPREAD = 1e30  # until a value is known, stand-ins must lose to whatever comes later
 
 
-def peer_population(problem: Problem, usual: int) -> int:
-    """A library's usual population is meant for long runs; in a short one it would be random search."""
-    return min(usual, max(problem.population(SMALL_POPULATION), problem.horizon // AMPLE_GENERATIONS))
+class LimitedObjective:
+    """One of our objectives, with the aims and limits that the user of another library chose."""
+
+    def __init__(
+        self, objective: Objective, metrics: Sequence[str] | None, limits: Mapping[str, Any] | None
+    ) -> None:
+        if not isinstance(objective, Objective):
+            raise InputError(
+                f"expected an objective, as load_objective gives, got {objective!r:.60}", name="objective"
+            )
+        if isinstance(metrics, str):
+            raise InputError('metrics must be a list of names, such as ["loss", "time"]', name="metrics")
+        self.objective, self.metrics, self.limits = objective, tuple(metrics or ()), parse_limits(limits)
+        for name in (*self.metrics, *self.limits):
+            if objective.metric_names is not None and name not in objective.metric_names:
+                raise unknown("metric", name, objective.metric_names)
+
+    def evaluate(self, params: Params) -> Evaluation:
+        return apply_limits(self.objective.evaluate(params), self.limits)
+
+    def __deepcopy__(self, memo: object) -> "LimitedObjective":
+        """pymoo copies problems along with algorithms, and a copy would not share the loss table."""
+        return self
 
 
 def aims_of(evaluation: Evaluation, metrics: Sequence[str] | None) -> list[float]:
