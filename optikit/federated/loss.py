@@ -9,7 +9,6 @@ from typing import Any, ClassVar, Generic, TypeVar
 import numpy as np
 
 from optikit.cache.table import LossKey, Training
-from optikit.config.settings import Settings
 from optikit.core.errors import unknown
 from optikit.core.values import digest_of
 from optikit.data import Dataset
@@ -17,13 +16,13 @@ from optikit.data.partitions import partition
 from optikit.data.samples import FederatedData
 from optikit.data.settings import PartitionSettings
 from optikit.federated.models.description import model_identity
-from optikit.federated.models.factory import FactorySnapshot
+from optikit.federated.models.references import SourceSnapshot
 from optikit.federated.scoring import TrainedModel
-from optikit.federated.settings import ModelSettings
+from optikit.federated.settings import LocalTraining, ModelSettings
 from optikit.federated.trainers.base import NUMERICS_VERSION
 from optikit.objectives.loss import Loss, Request
 
-ProtocolSettings = TypeVar("ProtocolSettings", bound=Settings)
+ProtocolSettings = TypeVar("ProtocolSettings", bound=LocalTraining)
 
 # A search-space name and the [model] key that it sets.
 MODEL_PARAMS = {"model": "kind", **{key: key for key in ("hidden_size", "depth", "dropout", "batch_norm")}}
@@ -48,7 +47,7 @@ class FederatedLoss(Loss, Generic[ProtocolSettings]):
     ) -> None:
         self.dataset, self.partitioning, self.client_names = dataset, partitioning, tuple(client_names)
         self.model, self.training, self.seed = model, training, seed
-        self._factory = FactorySnapshot(model.factory)
+        self._factory, self._loss_function = SourceSnapshot(model.factory), SourceSnapshot(training.loss)
         self._partitions: dict[int, FederatedData] = {}
         self._keys: dict[tuple[Any, ...], LossKey] = {}
 
@@ -78,7 +77,7 @@ class FederatedLoss(Loss, Generic[ProtocolSettings]):
     def settings(self, params: Mapping[str, Any]) -> tuple[ModelSettings, ProtocolSettings]:
         """The objective file's settings with the loss parameters put in. A factory takes any others."""
         model, training = self.model.model_dump(), self.training.model_dump()
-        searchable = [name for name in training if name not in WHERE_IT_RUNS]
+        searchable = [name for name in training if name not in (*WHERE_IT_RUNS, "loss")]
         for name, value in params.items():
             if name in MODEL_PARAMS:
                 model[MODEL_PARAMS[name]] = value
@@ -90,7 +89,7 @@ class FederatedLoss(Loss, Generic[ProtocolSettings]):
                 model["options"][name] = value
             else:
                 raise unknown("parameter", name, [*MODEL_PARAMS, *searchable, *self.time_params])
-        model["factory"] = self._factory.reference()
+        model["factory"], training["loss"] = self._factory.reference(), self._loss_function.reference()
         return ModelSettings.parse(model), self.training.parse(training)
 
     def key(self, request: Request) -> LossKey:

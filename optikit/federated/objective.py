@@ -7,7 +7,6 @@ from typing import Any, Literal, TypeVar
 from pydantic import Field
 
 from optikit.cache.table import LossKey, Training
-from optikit.config.user_code import make_importable
 from optikit.core.errors import InputError, located
 from optikit.core.values import digest_of
 from optikit.data import Dataset
@@ -15,6 +14,7 @@ from optikit.data.loading import load_dataset
 from optikit.data.settings import DataSettings, PartitionSettings
 from optikit.federated.loss import FederatedLoss
 from optikit.federated.models.description import model_identity
+from optikit.federated.models.references import anchored_reference
 from optikit.federated.settings import ModelSettings
 from optikit.objectives.charts import Description, learning_curves
 from optikit.objectives.files import Loading, ObjectiveFile
@@ -64,7 +64,7 @@ class FederatedObjective(LossTimeObjective):
             "data": loss.dataset.fingerprint,
             "partition": loss.partitioning.stated(),
             "model": model_identity(loss.settings({})[0]),
-            "training": {k: x for k, x in loss.training.stated().items() if k != "memory_limit_mb"},
+            "training": {k: x for k, x in loss.settings({})[1].stated().items() if k != "memory_limit_mb"},
             "training_seed": loss.seed,
             "loss_on": self.loss_on,
         }
@@ -153,9 +153,4 @@ class FederatedFile(ObjectiveFile):
 
 def anchored(model: ModelSettings, folder: Path) -> ModelSettings:
     """`model` with a factory that is found from any working folder."""
-    place, _, function = (model.factory or "").rpartition(":")
-    if place.endswith(".py"):
-        return model.model_copy(update={"factory": f"{(folder / place).absolute()}:{function}"})
-    if place:
-        make_importable(folder, Path.cwd())
-    return model
+    return model.model_copy(update={"factory": anchored_reference(model.factory, folder)})

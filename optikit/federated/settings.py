@@ -1,12 +1,14 @@
 """What to train and how. Every limit here is far above real use, and only stops a slip of the keyboard."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
 from optikit.config.settings import IN_KEY, VIA_PROTOCOL, KeyedSettings, KeyRole
 from optikit.core.errors import InputError
+from optikit.federated.models.references import anchored_reference, check_reference, find_function
 
 MAX_STEPS = 10_000
 
@@ -61,12 +63,7 @@ class ModelSettings(KeyedSettings):
         elif self.kind != "custom":
             raise InputError(f'give either kind "{self.kind}" or a factory, not both')
         else:
-            place, _, function = self.factory.rpartition(":")
-            if not place or not function.isidentifier():
-                raise InputError(
-                    f'should be "file.py:function" or "module:function", got {self.factory!r:.80}',
-                    key="factory",
-                )
+            check_reference(self.factory, "factory")
         return self
 
 
@@ -79,6 +76,9 @@ class LocalTraining(KeyedSettings):
     optimizer: Annotated[LocalOptimizer, IN_KEY] = "sgd"
     momentum: Annotated[float, _WITH_MOMENTUM] = Field(default=0.9, ge=0, lt=1)
     proximal_mu: Annotated[float, IN_KEY] = Field(default=0.0, ge=0, le=1e6)
+    weight_decay: Annotated[float, IN_KEY] = Field(default=0.0, ge=0, le=1e6)
+    clip_norm: Annotated[float | None, IN_KEY] = Field(default=None, gt=0, le=1e12)
+    loss: Annotated[str | None, IN_KEY] = None  # the user's own function, named like a factory
     trainer: Annotated[Literal["auto", "compiled", "batched", "loop"], VIA_PROTOCOL] = "auto"
     device: Annotated[Literal["auto", "cpu", "cuda"], VIA_PROTOCOL] = "auto"
     memory_limit_mb: Annotated[int, VIA_PROTOCOL] = Field(default=1024, ge=1, le=1_000_000)
@@ -87,3 +87,22 @@ class LocalTraining(KeyedSettings):
         "local_steps", "batch_size", "learning_rate", "optimizer", "momentum", "proximal_mu", "trainer",
         "device", "memory_limit_mb",
     )  # fmt: skip
+
+    paths: ClassVar[tuple[str, ...]] = ("loss",)
+
+    @model_validator(mode="after")
+    def _check_loss(self) -> Self:
+        if self.loss is not None:
+            check_reference(self.loss, "loss")
+        return self
+
+    def anchored(self, folder: Path) -> Self:
+        """These settings, written in `folder`, with a loss function that is found from anywhere."""
+        return self.model_copy(update={"loss": anchored_reference(self.loss, folder)})
+
+    def stated(self) -> dict[str, Any]:
+        """A loss function is known by its source, so moving its file changes nothing."""
+        if self.loss is None:
+            return super().stated()
+        found = find_function(self.loss, "loss")
+        return super().stated() | {"loss": {"source": found.digest, "function": found.name}}

@@ -116,3 +116,57 @@ def all_frozen(input_shape, outputs):
 
 def needs_more(growth):
     return nn.Linear(growth, growth)
+
+
+class Stateful(Linear):
+    """Training changes something that is neither a trainable weight nor a buffer."""
+
+    def __init__(self, input_shape, outputs, state):
+        super().__init__(input_shape, outputs)
+        self.state, self.calls, self.level, self.seen = state, 0, torch.zeros(()), {"sizes": []}
+        self.frozen = nn.Parameter(torch.zeros(()), requires_grad=False)
+        self.generator = torch.Generator().manual_seed(1)
+
+    def forward(self, inputs):
+        if self.training and self.state == "counter":
+            self.calls += 1
+        elif self.training and self.state == "list":
+            self.seen["sizes"].append(len(inputs))
+        elif self.training and self.state == "generator":
+            inputs = inputs + torch.randn(inputs.shape, generator=self.generator)
+        elif self.training and self.state != "none":
+            getattr(self, self.state).add_(0.1)
+        return super().forward(inputs + self.level + self.frozen + self.calls)
+
+
+class Tokens(nn.Module):
+    def __init__(self, outputs, lookup="layer", rows=9):
+        super().__init__()
+        self.lookup, self.head = lookup, nn.Linear(4, outputs)
+        self.embedding = nn.Embedding(rows, 4, padding_idx=0)
+
+    def forward(self, ids):
+        if self.lookup == "index":
+            return self.head(self.embedding.weight[ids].mean(1))
+        return self.head(self.embedding(ids.long() if self.lookup == "long" else ids).mean(1))
+
+
+def smoothed(outputs, targets):
+    return nn.functional.cross_entropy(outputs, targets, label_smoothing=0.2)
+
+
+def doubled(outputs, targets):
+    return 2 * nn.functional.cross_entropy(outputs, targets)
+
+
+def hardest(outputs, targets):
+    losses = nn.functional.cross_entropy(outputs, targets, reduction="none")
+    return losses[losses >= losses.median()].mean()
+
+
+def unreduced(outputs, targets):
+    return nn.functional.cross_entropy(outputs, targets, reduction="none")
+
+
+def error_rate(outputs, targets):
+    return (outputs.argmax(1) != targets).float().mean()

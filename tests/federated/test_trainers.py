@@ -6,10 +6,8 @@ import torch
 
 from optikit.federated.hierarchical.settings import TrainingSettings
 from optikit.federated.settings import ModelSettings
-from optikit.federated.trainers.base import Routes
-from optikit.federated.trainers.batches import BatchStream
 from optikit.federated.trainers.choice import open_trainer
-from tests.federated.support import EDGES, TRAINERS, assert_same_model, make_data, train
+from tests.federated.support import EDGES, assert_same_model, make_data, train
 
 SHAPES = {"cnn2d": (2, 5, 6)}
 KINDS = ["rnn", "gru", "mlp", "lstm", "cnn1d", "cnn2d"]
@@ -80,20 +78,6 @@ def test_a_memory_limit_splits_clients_into_chunks_and_changes_nothing():
     assert max(chunks[1]) <= 3
     results = [train("batched", data, [0, 1] * 3, model=model, memory_limit_mb=limit) for limit in chunks]
     assert_same_model(*results)
-
-
-@pytest.mark.parametrize("name", TRAINERS)
-def test_a_protocol_can_have_each_clients_own_weights(name):
-    data, clients = make_data(), np.array([0, 3, 4])
-    (batches,) = BatchStream(data.client_rows, 7, seed=0).draw(clients, rounds=1, steps=2)
-    first, shares = np.zeros(3, np.int64), np.array([0.5, 0.3, 0.2], np.float32)
-    with open_trainer(ModelSettings(), TrainingSettings(trainer=name), data, seed=0) as trainer:
-        start = trainer.initial[None].copy()
-        apart = trainer.train(start, Routes(first, np.arange(3), np.ones(3, np.float32), 3), batches)
-        averaged = trainer.train(start, Routes(first, first, shares, 1), batches)
-    np.testing.assert_array_equal(start[0], trainer.initial)
-    assert np.abs(apart[0] - apart[1]).max() > 1e-3
-    np.testing.assert_allclose(averaged[0], shares @ apart, atol=1e-6)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")

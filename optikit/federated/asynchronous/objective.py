@@ -211,7 +211,8 @@ class AsynchronousFile(FederatedFile):
             with located("model"):
                 cost = model_cost(model, dataset.input_shape, dataset.outputs)
             clock = self._clock(network, cost, loading)
-            parts = (dataset, partitioning, network.names, model, self.training, self.training_seed)
+            training = self.training.anchored(loading.path.parent)
+            parts = (dataset, partitioning, network.names, model, training, self.training_seed)
             distinct_by = [key, by_node, self.scale_with_model]
             loss = self.shared_loss(
                 loading, distinct_by, lambda: AsynchronousLoss(*parts, scores=scores, clock=clock)

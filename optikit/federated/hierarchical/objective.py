@@ -186,9 +186,10 @@ class HierarchicalFile(FederatedFile):
         weights, dataset = self.weights(loading), self.dataset(loading)
         with located(loading.path):
             model = self.anchored_model(loading.path.parent)
+            training = self.training.anchored(loading.path.parent)
             clock = self._clock(loading, dataset)
             names, edge_of = clock.reference.client_names, clock.reference.edge_of
-            parts = (dataset, self.partition, names, model, self.training, self.training_seed)
+            parts = (dataset, self.partition, names, model, training, self.training_seed)
             loss = self.shared_loss(
                 loading, [names, edge_of], lambda: HierarchicalLoss(*parts, edge_of=edge_of)
             )

@@ -1,1 +1,1 @@
-"""The built-in models and the user's own. `layers`, `factory` and `description` do not import torch."""
+"""The built-in models and the user's own. Only a user's code makes `description` import torch."""

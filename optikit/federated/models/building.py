@@ -2,19 +2,25 @@
 
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from optikit.core.errors import InputError
-from optikit.federated.models.factory import blaming, find_factory
+from optikit.data.samples import FederatedData, Samples
+from optikit.federated.models.description import model_identity, once_per_model
+from optikit.federated.models.factory import find_factory
 from optikit.federated.models.isolation import isolated
 from optikit.federated.models.layers import ModelCost, initial_weights
 from optikit.federated.models.networks import build_network
+from optikit.federated.models.references import blaming
+from optikit.federated.models.tokens import accept_float_ids, as_integers, check_ids, reads_ids
 from optikit.federated.settings import ModelSettings
 
 _TRIAL_SAMPLES = 3
+_CHECKED: WeakKeyDictionary[Samples, list[dict[str, Any]]] = WeakKeyDictionary()
 
 
 def build_module(model: ModelSettings, input_shape: tuple[int, ...], outputs: int, seed: int) -> nn.Module:
@@ -35,10 +41,26 @@ def measured_cost(model: ModelSettings, input_shape: tuple[int, ...], outputs: i
     with isolated(seed=0):
         module = build_module(model, input_shape, outputs, seed=0)
         with _MultiplyAdds(module) as counter, nn.attention.sdpa_kernel(nn.attention.SDPBackend.MATH):
-            module(torch.zeros(_TRIAL_SAMPLES, *input_shape))
+            module(_trial_inputs(module, input_shape))
     parameters = sum(parameter.numel() for parameter in module.parameters())
     # A model of element-wise operations alone still touches each of its parameters.
     return ModelCost(parameters, counter.total // _TRIAL_SAMPLES or parameters)
+
+
+def check_on_data(model: ModelSettings, data: FederatedData) -> None:
+    """Refuse a user's module that cannot read these samples."""
+    if _reads_ids(model, data.input_shape, data.outputs):
+        checked = _CHECKED.setdefault(data.train, [])
+        if (identity := model_identity(model)) not in checked:
+            with isolated(seed=0):
+                check_ids(build_module(model, data.input_shape, data.outputs, seed=0), data)
+            checked.append(identity)
+
+
+@once_per_model
+def _reads_ids(model: ModelSettings, input_shape: tuple[int, ...], outputs: int) -> bool:
+    with isolated(seed=0):
+        return reads_ids(build_module(model, input_shape, outputs, seed=0))
 
 
 def _from_factory(model: ModelSettings, input_shape: tuple[int, ...], outputs: int) -> nn.Module:
@@ -51,9 +73,10 @@ def _from_factory(model: ModelSettings, input_shape: tuple[int, ...], outputs: i
             f"{factory.name} returned {type(module).__name__}, not a torch.nn.Module", key="factory"
         )
 
-    inputs = torch.zeros(_TRIAL_SAMPLES, *input_shape)
+    accept_float_ids(module)
+    inputs = _trial_inputs(module, input_shape)
     with blaming(f"running {factory.name}'s module on inputs of shape {tuple(inputs.shape)}"):
-        result = module.cpu().eval()(inputs)  # this also gives lazy layers their weights
+        result = _first_run(module.cpu().eval(), inputs)  # this also gives lazy layers their weights
     found = tuple(result.shape) if isinstance(result, Tensor) else type(result).__name__
     if found != (_TRIAL_SAMPLES, outputs):
         raise InputError(
@@ -66,6 +89,23 @@ def _from_factory(model: ModelSettings, input_shape: tuple[int, ...], outputs: i
             f"the output of {factory.name}'s module depends on no trainable parameter", key="factory"
         )
     return module
+
+
+def _trial_inputs(module: nn.Module, input_shape: tuple[int, ...]) -> Tensor:
+    """The id 0 often stands for padding, and a sequence of nothing else may be refused."""
+    return torch.full((_TRIAL_SAMPLES, *input_shape), float(reads_ids(module)))
+
+
+def _first_run(module: nn.Module, inputs: Tensor) -> Any:
+    """A module that fails on floats and runs on integers, as `one_hot` does, gets integers from now on."""
+    try:
+        return module(inputs)
+    except (RuntimeError, IndexError) as on_floats:
+        module.register_forward_pre_hook(as_integers)
+        try:
+            return module(inputs)
+        except Exception:
+            raise on_floats from None
 
 
 class _MultiplyAdds(TorchDispatchMode):

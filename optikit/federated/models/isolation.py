@@ -1,17 +1,25 @@
 """Running torch so that the result depends on the seed alone, and the caller's process is left as it was."""
 
+import hashlib
+import logging
 import random
 import threading
+import weakref
+from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 import torch
+from torch import nn
 
 from optikit.core.randomness import generator
 
 _GLOBAL_STATE = threading.RLock()  # torch's settings belong to the process, so threads take turns
+_PLAIN = (type(None), int, float, complex, str, bytes, type)
+_KEPT_BY_TORCH = ("training", "_flat_weights", "_flat_weight_refs")
 
 
 @contextmanager
@@ -56,3 +64,44 @@ def set_generator_states(states: Mapping[str, Any]) -> None:
     version, words, gauss = states["python"]
     random.setstate((version, tuple(words), gauss))
     np.random.set_state(states["numpy"])  # noqa: NPY002
+
+
+def side_state(module: nn.Module, *skipped: object) -> bytes | None:
+    """A digest of all that a module holds but trainable weights and buffers. None if it cannot be told."""
+    averaged = [*(each for each in module.parameters() if each.requires_grad), *module.buffers()]
+    digest, seen = hashlib.sha256(), {id(each): each for each in (*averaged, *skipped)}
+    unread: list[Any] = [module]
+    try:
+        while unread:
+            value = unread.pop()
+            if isinstance(value, _PLAIN):
+                digest.update(value if isinstance(value, bytes) else repr(value).encode())
+            elif id(value) not in seen:
+                seen[id(value)] = value  # kept, or its id could be used again
+                unread += _contents(value)
+    except Exception:  # a running generator, say, or a tensor that escaped from vmap
+        return None
+    return digest.digest()
+
+
+def _contents(value: Any) -> list[Any]:
+    match value:
+        case nn.Module():
+            return [pair for pair in vars(value).items() if pair[0] not in _KEPT_BY_TORCH]
+        case torch.Tensor():
+            return [value.detach().cpu().to_dense().numpy().tobytes(), *value.shape]
+        case torch.Generator():
+            return [value.get_state()]
+        case dict():
+            return list(value.items())
+        case list() | tuple() | set() | frozenset() | deque():
+            return [len(value), *value]
+        case FunctionType():
+            return [
+                value.__defaults__,
+                vars(value),
+                *(cell.cell_contents for cell in value.__closure__ or ()),
+            ]
+        case logging.Logger() | ModuleType() | BuiltinFunctionType() | weakref.ref():
+            return []
+    return [value.__reduce_ex__(4)]  # what pickle would store

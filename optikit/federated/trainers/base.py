@@ -11,6 +11,9 @@ from optikit.federated.trainers.batches import Batches
 
 Floats = NDArray[np.float32]
 
+CLIP_EPSILON = 1e-6  # what `clip_grad_norm_` adds to the norm
+RUNNING_STATISTICS = ("running_mean", "running_var", "num_batches_tracked")
+
 NUMERICS_VERSION = 1  # part of every loss key: raise it with any change that alters a trained weight
 
 
@@ -36,8 +39,32 @@ class Trainer(Protocol):
     def initial(self) -> Floats:
         """The weights before any training."""
 
-    def train(self, models: Floats, routes: Routes, batches: Batches) -> Floats:
-        """Run each client's steps with a fresh optimizer. `models` and the result hold a model a row."""
+    @property
+    def parameter_positions(self) -> NDArray[np.int64]:
+        """Each trainable weight's place in the vector, in an order that every trainer shares.
+
+        That order is by the parameters' names, and within a parameter as torch lays it out.
+        """
+
+    @property
+    def statistics_positions(self) -> NDArray[np.int64]:
+        """Where BatchNorm's running statistics lie in the vector."""
+
+    def train(
+        self,
+        models: Floats,
+        routes: Routes,
+        batches: Batches,
+        *,
+        rate_scale: float = 1.0,
+        corrections: Floats | None = None,
+    ) -> Floats:
+        """Run each client's steps with a fresh optimizer. `models` and the result hold a model a row.
+
+        `rate_scale` multiplies the learning rate. `corrections` has a row for each client, laid out like a
+        model. A step's gradient is clipped, and then weight decay, the proximal term and that row are added.
+        Of the row, only what lies at `parameter_positions` counts.
+        """
 
     def predict(self, weights: Floats, inputs: Floats) -> Floats:
         """The model's outputs in evaluation mode, a row for each input."""

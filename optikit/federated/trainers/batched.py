@@ -1,7 +1,9 @@
 """The batched trainer: many clients step together, each with its own copy of the weights."""
 
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,41 +12,63 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from optikit.data.samples import FederatedData
+from optikit.core.adam import ADAM_BETAS, ADAM_EPSILON, bias_corrections
+from optikit.core.randomness import generator
+from optikit.data.samples import FederatedData, Samples
+from optikit.federated.models.description import once_per_model
+from optikit.federated.models.isolation import isolated
+from optikit.federated.models.losses import summed_over_clients
+from optikit.federated.models.references import first_line
+from optikit.federated.models.tokens import reads_ids
 from optikit.federated.settings import LocalTraining, ModelSettings
-from optikit.federated.trainers.base import Floats, Routes
-from optikit.federated.trainers.batches import Batches
-from optikit.federated.trainers.stacked_optimizer import StackedOptimizer
+from optikit.federated.trainers.base import CLIP_EPSILON, Floats, Routes
+from optikit.federated.trainers.batches import Batches, BatchStream
 from optikit.federated.trainers.stacked_recurrence import stack_recurrent_layers
 from optikit.federated.trainers.torch_base import TorchTrainer, as_type_of
 
 _WEIGHT_COPIES = 8  # a client's start, weights, gradients, optimizer state, anchor and temporaries
 _ACTIVATION_COPIES = 3  # what autograd saves, its gradients, and temporaries
 _CPU_CHUNK_BYTES = 64 << 20  # on a CPU, larger chunks only fall out of the caches
+_CLIENTS, _SAMPLES_EACH = 2, 3  # of a trial round
 
 
 class BatchedTrainer(TorchTrainer):
     """The module's forward pass runs under `torch.vmap`, and ordinary autograd differentiates the result."""
 
-    def __init__(
-        self, model: ModelSettings, training: LocalTraining, data: FederatedData, seed: int, device: str
-    ) -> None:
-        super().__init__(model, training, data, seed, device)
+    def _prepare(self, data: FederatedData) -> None:
+        self._loss = summed_over_clients(self.training.loss, data)
         self._sample_bytes = _ACTIVATION_COPIES * self._saved_bytes_per_sample()
-        self._originals = super().state()
+        self._originals = self.tensors()
         self._slots = list(self._find_slots())
         stack_recurrent_layers(self.module)
+        for layer in self.module.modules():
+            if isinstance(layer, nn.Embedding) and layer.padding_idx is not None:
+                layer.register_forward_hook(_freeze_padding, prepend=True)
         self._forward = torch.vmap(self._forward_one_client, randomness="different")
 
-    def train(self, models: Floats, routes: Routes, batches: Batches) -> Floats:
-        starts, keys = self.tensor(models), self.dropout.keys(batches)
+    def train(
+        self,
+        models: Floats,
+        routes: Routes,
+        batches: Batches,
+        *,
+        rate_scale: float = 1.0,
+        corrections: Floats | None = None,
+    ) -> Floats:
+        starts, keys, trainable = self.tensor(models), self.dropout.keys(batches), len(self.parameters)
         results = starts.new_zeros(routes.results, starts.shape[1])
         for chunk, size in self.chunks(batches.sizes):
+            chunk = chunk[np.argsort(-batches.steps[chunk], kind="stable")]
             self.start_training(size)
             trained = starts.index_select(0, self.tensor(routes.source[chunk]))
-            rows = self.tensor(batches.rows[chunk, :, :size].swapaxes(0, 1))
+            places = self.split(trained)
+            added = [] if corrections is None else self.split(self.tensor(corrections[chunk]))[:trainable]
+            optimizer = StackedOptimizer(places[:trainable], self.training, rate_scale, added)
             with sdpa_kernel(SDPBackend.MATH):  # vmap would run fused attention one client at a time
-                self._take_steps(trained, rows, self.tensor(keys[chunk].T))
+                for clients, steps in _stretches(batches.steps[chunk]):
+                    rows = self.tensor(batches.rows[chunk[:clients], steps, :size].swapaxes(0, 1))
+                    own_keys = self.tensor(keys[chunk[:clients], steps].T)
+                    self._take_steps([place[:clients] for place in places], optimizer, rows, own_keys)
             trained *= self.tensor(routes.share[chunk, None])
             if trained.is_cuda:  # where index_add_ sums in no fixed order
                 results.index_put_((self.tensor(routes.target[chunk]),), trained, accumulate=True)
@@ -64,25 +88,23 @@ class BatchedTrainer(TorchTrainer):
 
     def state(self) -> list[Tensor]:
         """A linear layer's weight is kept transposed, as its product reads it and its gradient comes back."""
-        return [tensor.detach().mT if id(tensor) in self._turned else tensor for tensor in super().state()]
+        return [tensor.detach().mT if id(tensor) in self._turned else tensor for tensor in self.tensors()]
 
-    def _take_steps(self, weights: Tensor, batches: Tensor, keys: Tensor) -> None:
-        """Train `weights`, which has a row for each client. `batches` and `keys` have one for each step."""
-        clients, trainable = len(weights), len(self.parameters)
-        places = [
-            self._shaped(*pair) for pair in zip(weights.split(self.sizes, 1), self._originals, strict=True)
-        ]
-        parameters = [place.requires_grad_() for place in places[:trainable]]
+    def _take_steps(
+        self, places: list[Tensor], optimizer: "StackedOptimizer", batches: Tensor, keys: Tensor
+    ) -> None:
+        """Train `places`, which have a row for each client. `batches` and `keys` have one for each step."""
+        clients, trainable = len(places[0]), len(self.parameters)
+        parameters = [place.detach().requires_grad_() for place in places[:trainable]]
         pairs = zip(self._originals[trainable:], places[trainable:], strict=True)
         buffers = [
             as_type_of(like, place).clone(memory_format=torch.contiguous_format) for like, place in pairs
         ]
 
-        optimizer = StackedOptimizer(parameters, self.training)
         for rows, key in zip(batches.flatten(1).unbind(), keys.unbind(), strict=True):
             inputs = self.inputs.index_select(0, rows).unflatten(0, (clients, -1))
-            outputs = self._forward(inputs, key, *parameters, *buffers).flatten(0, 1)
-            loss = self.loss(outputs, self.targets.index_select(0, rows)) * clients  # the sum of their means
+            outputs = self._forward(inputs, key, *parameters, *buffers)
+            loss = self._loss(outputs, self.targets.index_select(0, rows).unflatten(0, (clients, -1)))
             optimizer.step(torch.autograd.grad(loss, parameters, materialize_grads=True))
         for place, buffer in zip(places[trainable:], buffers, strict=True):
             place.copy_(buffer.detach())
@@ -91,7 +113,7 @@ class BatchedTrainer(TorchTrainer):
     def _turned(self) -> set[int]:
         return {id(layer.weight) for layer in self.module.modules() if type(layer) is nn.Linear}
 
-    def _shaped(self, columns: Tensor, like: Tensor) -> Tensor:
+    def shaped(self, columns: Tensor, like: Tensor) -> Tensor:
         if id(like) in self._turned:
             return columns.view(len(columns), *like.shape[::-1]).mT
         return columns.view(len(columns), *like.shape)
@@ -131,3 +153,96 @@ class BatchedTrainer(TorchTrainer):
         with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
             self.module.eval()(inputs)
         return (sum(saved.values()) + inputs.nbytes) // len(inputs)
+
+
+def _freeze_padding(layer: nn.Embedding, ids: tuple[Tensor, ...], rows: Tensor) -> Tensor:
+    """vmap joins the clients' tables into one, and so keeps only the first client's padding row still."""
+    return torch.where((ids[0] == layer.padding_idx)[..., None], rows.detach(), rows) if ids else rows
+
+
+def _stretches(steps: NDArray[np.int64]) -> Iterator[tuple[int, slice]]:
+    """How many clients are still at work, and through which steps. `steps` is in falling order."""
+    for first, end in pairwise(sorted({0, *steps.tolist()})):
+        yield int((steps >= end).sum()), slice(first, end)
+
+
+class StackedOptimizer:
+    """SGD, momentum and Adam on the stacked parameters of many clients.
+
+    `torch.optim` takes seconds to import, and longer over a step than a small model's arithmetic.
+    """
+
+    def __init__(
+        self, parameters: list[Tensor], training: LocalTraining, rate_scale: float, corrections: list[Tensor]
+    ) -> None:
+        self._parameters, self._corrections = parameters, corrections
+        self._training, self._rate, self._steps = training, training.learning_rate * rate_scale, 0
+        self._anchors = [each.clone() for each in parameters if training.proximal_mu]
+        self._means = [torch.zeros_like(each) for each in parameters if training.optimizer != "sgd"]
+        self._squares = [torch.zeros_like(each) for each in parameters if training.optimizer == "adam"]
+
+    def step(self, gradients: Sequence[Tensor]) -> None:
+        """Move as many of the first clients as there are gradients for."""
+        training = self._training
+        self._steps += 1
+        if len(gradients[0]) < len(self._parameters[0]):
+            for stacks in (self._parameters, self._corrections, self._anchors, self._means, self._squares):
+                stacks[:] = [stack[: len(gradients[0])] for stack in stacks]
+        if training.clip_norm:
+            gradients = _clipped(gradients, training.clip_norm)
+        for index, (parameter, direction) in enumerate(zip(self._parameters, gradients, strict=True)):
+            if training.weight_decay:
+                direction = direction.add(parameter, alpha=training.weight_decay)
+            if training.proximal_mu:
+                direction = direction.add(parameter - self._anchors[index], alpha=training.proximal_mu)
+            if self._corrections:
+                direction = direction + self._corrections[index]
+            if training.optimizer == "momentum":
+                direction = self._means[index].mul_(training.momentum).add_(direction)
+            elif training.optimizer == "adam":
+                direction = self._adam(self._means[index], self._squares[index], direction)
+            parameter.sub_(direction, alpha=self._rate)
+
+    def _adam(self, mean: Tensor, square: Tensor, gradient: Tensor) -> Tensor:
+        first, second = ADAM_BETAS
+        mean.lerp_(gradient, 1 - first)
+        square.mul_(second).addcmul_(gradient, gradient, value=1 - second)
+        of_mean, of_square = bias_corrections(self._steps)
+        return mean.div(square.sqrt().div_(of_square**0.5).add_(ADAM_EPSILON)).div_(of_mean)
+
+
+def _clipped(gradients: Sequence[Tensor], most: float) -> list[Tensor]:
+    squares = torch.stack([each.square().reshape(len(each), -1).sum(1) for each in gradients]).sum(0)
+    factors = (most / (squares.sqrt() + CLIP_EPSILON)).clamp(max=1)
+    return [each * factors.view(-1, *[1] * (each.dim() - 1)) for each in gradients]
+
+
+@once_per_model
+def obstacle_to_batching(model: ModelSettings, input_shape: tuple[int, ...], outputs: int) -> str | None:
+    """Why the module fails a small round on the batched trainer, or None if it passes."""
+    count = _CLIENTS * _SAMPLES_EACH
+    inputs = generator(0, "trial inputs").random((count, *input_shape), dtype=np.float32)
+    samples = Samples(inputs, np.ones((count, outputs), np.float32))
+    data = FederatedData(samples, tuple(np.split(np.arange(count), _CLIENTS)), samples, samples, classes=None)
+    try:
+        results = [_trial_round(model, data, shift) for shift in (0, 1)]
+    except Exception as error:
+        return first_line(error)
+    if not np.allclose(results[0], results[1], equal_nan=True):
+        return "it reads a parameter through a reference of its own, such as a plain list"
+    return None
+
+
+def _trial_round(model: ModelSettings, data: FederatedData, shift: float) -> Floats:
+    """The module's own weights are shifted first, which shows if it reads them instead of a client's."""
+    clients = np.arange(_CLIENTS)
+    routes = Routes(np.zeros_like(clients), clients, np.ones(_CLIENTS, np.float32), results=_CLIENTS)
+    (batches,) = BatchStream(data.client_rows, _SAMPLES_EACH, seed=0).draw(clients, rounds=1, steps=2)
+    with isolated(seed=0), warnings.catch_warnings(action="ignore"):
+        trainer = BatchedTrainer(model, LocalTraining(), data, seed=0, device="cpu")
+        if reads_ids(trainer.module):
+            trainer.inputs.fill_(1)
+        trainer.load_weights(trainer.tensor(trainer.initial) + shift)
+        trained = trainer.train(trainer.initial[None], routes, batches)
+        trainer.predict(trained[0], data.validation.inputs)
+    return trained

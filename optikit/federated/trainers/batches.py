@@ -1,5 +1,6 @@
 """Mini-batches that depend on the seed, the client and its step alone."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -13,12 +14,16 @@ _ROWS_PER_DRAW = 1 << 21  # rounds are drawn together up to this many rows
 
 
 class Batches(NamedTuple):
-    """One round of local steps. In step s the i-th client reads the training rows `rows[i, s, :sizes[i]]`."""
+    """One round of local steps.
+
+    The i-th client takes `steps[i]` steps, and in step s reads the training rows `rows[i, s, :sizes[i]]`.
+    """
 
     clients: NDArray[np.int64]
     rows: NDArray[np.int32]
     sizes: NDArray[np.int64]
     steps_before: NDArray[np.int64]  # how many steps each client has taken in earlier rounds
+    steps: NDArray[np.int64]
 
 
 class BatchStream:
@@ -46,22 +51,23 @@ class BatchStream:
             epochs.skip(steps)
         self._steps = position.copy()
 
-    def draw(self, clients: NDArray[np.int64], rounds: int, steps: int) -> Iterator[Batches]:
-        """The next `rounds` rounds of `steps` steps for each of `clients`."""
-        sizes = self._sizes[clients]
-        width = int(sizes.max())
-        together = max(1, _ROWS_PER_DRAW // (len(clients) * steps * width))
+    def draw(
+        self, clients: NDArray[np.int64], rounds: int, steps: int | NDArray[np.int64]
+    ) -> Iterator[Batches]:
+        """The next `rounds` rounds for each of `clients`. `steps` is one number for all, or one for each."""
+        sizes, each = self._sizes[clients], np.full(len(clients), steps, dtype=np.int64)
+        shape = len(clients), max(1, int(each.max())), int(sizes.max())
+        together = max(1, _ROWS_PER_DRAW // math.prod(shape))
         for first in range(0, rounds, together):
             count = min(together, rounds - first)
-            rows = np.zeros((count, len(clients), steps, width), dtype=np.int32)
-            for place, (client, size) in enumerate(zip(clients.tolist(), sizes.tolist(), strict=True)):
-                rows[:, place, :, :size] = (
-                    self._epochs[client].take(count * steps).reshape(count, steps, size)
-                )
-            steps_before = self._steps[clients] + steps * np.arange(count)[:, None]
-            self._steps[clients] += count * steps
+            rows = np.zeros((count, *shape), dtype=np.int32)
+            for place, (client, own) in enumerate(zip(clients.tolist(), each.tolist(), strict=True)):
+                taken = self._epochs[client].take(count * own)
+                rows[:, place, :own, : taken.shape[1]] = taken.reshape(count, own, taken.shape[1])
+            steps_before = self._steps[clients] + each * np.arange(count)[:, None]
+            self._steps[clients] += count * each
             for index in range(count):
-                yield Batches(clients, rows[index], sizes, steps_before[index])
+                yield Batches(clients, rows[index], sizes, steps_before[index], each)
 
 
 class _Epochs:

@@ -49,6 +49,7 @@ def _resolve(model: ModelSettings, training: LocalTraining, data: FederatedData)
     """The trainer's name, and why the model cannot be batched if that forced the loop on it."""
     parameters = model_cost(model, data.input_shape, data.outputs).parameters
     _check_size(parameters, training, data)
+    _check_user_code(model, training, data)
     unsupported = _beyond_compiled(model, training)
     if training.trainer == "compiled" and unsupported:
         raise InputError(f'the compiled trainer does not support {unsupported}; set trainer = "auto"')
@@ -61,7 +62,7 @@ def _resolve(model: ModelSettings, training: LocalTraining, data: FederatedData)
         return f"loop:{device}", None
     obstacle = None
     if model.factory is not None:
-        from optikit.federated.trainers.trial import obstacle_to_batching
+        from optikit.federated.trainers.batched import obstacle_to_batching
 
         obstacle = obstacle_to_batching(model, data.input_shape, data.outputs)
     return f"{'loop' if obstacle else 'batched'}:{device}", obstacle
@@ -78,11 +79,23 @@ def _check_size(parameters: int, training: LocalTraining, data: FederatedData) -
         )
 
 
+def _check_user_code(model: ModelSettings, training: LocalTraining, data: FederatedData) -> None:
+    if training.loss is not None:
+        from optikit.federated.models.losses import loss_function
+
+        loss_function(training.loss, data)
+    if model.factory is not None:
+        from optikit.federated.models.building import check_on_data
+
+        check_on_data(model, data)
+
+
 def _beyond_compiled(model: ModelSettings, training: LocalTraining) -> str | None:
     needs = {
         f'the model kind "{model.kind}"': model.kind not in _COMPILED_KINDS,
         "dropout": model.dropout > 0,
         "batch_norm": model.batch_norm,
+        "a loss function of your own": training.loss is not None,
         'device = "cuda"': training.device == "cuda",
     }
     return next((need for need, asked in needs.items() if asked), None)

@@ -1,24 +1,26 @@
 """What the loop and the batched trainer share: the module, its weights as a vector, and prediction."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.nn import functional
 
 from optikit.data.samples import FederatedData
 from optikit.federated.models.building import build_module
-from optikit.federated.models.isolation import generator_states, set_generator_states
+from optikit.federated.models.isolation import generator_states, set_generator_states, side_state
 from optikit.federated.settings import LocalTraining, ModelSettings
-from optikit.federated.trainers.base import Floats
+from optikit.federated.trainers.base import RUNNING_STATISTICS, Floats
 from optikit.federated.trainers.dropout import KeyedDropout
 
 _PREDICTED_TOGETHER = 256
 
 
-class TorchTrainer:
+class TorchTrainer(ABC):
     """The vector holds the trainable parameters, then the buffers, such as BatchNorm's statistics."""
 
     def __init__(
@@ -29,11 +31,26 @@ class TorchTrainer:
         self.parameters = [each for each in self.module.parameters() if each.requires_grad]
         self.dropout = KeyedDropout(self.module, seed)
         self.inputs, self.targets = self.tensor(data.train.inputs), self.tensor(data.train.targets)
-        self.loss = functional.mse_loss if data.classes is None else functional.cross_entropy
         self._buffer_names = [name for name, _ in self.module.named_buffers()]
         self.sizes = [tensor.numel() for tensor in (*self.parameters, *self.module.buffers())]
         self._trains_on_one: bool | None = None  # None in evaluation mode
         self.initial: Floats = self.read_weights().cpu().numpy()
+        self._prepare(data)
+        self._first_side_state = side_state(self.module, self.dropout)
+
+    @abstractmethod
+    def _prepare(self, data: FederatedData) -> None:
+        """Whatever else the trainer needs before its first step."""
+
+    @cached_property
+    def parameter_positions(self) -> NDArray[np.int64]:
+        named = sorted(pair for pair in self.module.named_parameters() if pair[1].requires_grad)
+        return self._positions_of([parameter for _, parameter in named])
+
+    @cached_property
+    def statistics_positions(self) -> NDArray[np.int64]:
+        named = self.module.named_buffers(remove_duplicate=False)
+        return self._positions_of([buffer for name, buffer in named if name.endswith(RUNNING_STATISTICS)])
 
     def predict(self, weights: Floats, inputs: Floats) -> Floats:
         self.load_weights(self.tensor(weights))
@@ -51,14 +68,27 @@ class TorchTrainer:
         return {name: value.cpu().numpy().copy() for name, value in state if isinstance(value, Tensor)}
 
     def snapshot(self) -> dict[str, Any] | None:
-        return generator_states(self.device)
+        state = side_state(self.module, self.dropout)
+        return generator_states(self.device) if state and state == self._first_side_state else None
 
     def restore(self, snapshot: Mapping[str, Any]) -> None:
         set_generator_states(snapshot)
 
-    def state(self) -> list[Tensor]:
+    def tensors(self) -> list[Tensor]:
         # A module may replace a buffer instead of writing into it, so buffers are looked up each time.
         return [*self.parameters, *map(self.module.get_buffer, self._buffer_names)]
+
+    def state(self) -> list[Tensor]:
+        """The tensors as they lie in the vector."""
+        return self.tensors()
+
+    def shaped(self, columns: Tensor, like: Tensor) -> Tensor:
+        """One tensor's columns of some vectors, as a stack of such tensors."""
+        return columns.view(len(columns), *like.shape)
+
+    def split(self, vectors: Tensor) -> list[Tensor]:
+        """A view of each tensor in `vectors`, which has a model a row."""
+        return [self.shaped(*pair) for pair in zip(vectors.split(self.sizes, 1), self.tensors(), strict=True)]
 
     def read_weights(self) -> Tensor:
         return torch.cat([tensor.detach().reshape(-1) for tensor in self.state()]).float()
@@ -81,6 +111,12 @@ class TorchTrainer:
 
     def tensor(self, array: NDArray[Any]) -> Tensor:
         return torch.from_numpy(array if array.flags.carray else array.copy()).to(self.device)
+
+    def _positions_of(self, tensors: list[Tensor]) -> NDArray[np.int64]:
+        places = self.split(torch.arange(len(self.initial))[None])
+        place_of = dict(zip(map(id, self.tensors()), places, strict=True))
+        parts = [place_of[id(tensor)].numpy().ravel() for tensor in tensors]
+        return np.concatenate([np.empty(0, dtype=np.int64), *parts])
 
 
 def as_type_of(tensor: Tensor, values: Tensor) -> Tensor:

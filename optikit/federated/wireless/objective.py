@@ -141,7 +141,13 @@ class WirelessFile(FederatedFile):
             model = self.anchored_model(folder)
             with located("model"):
                 model_cost(model, dataset.input_shape, dataset.outputs)
-            parts = (dataset, self.partition, self._client_names(dataset), model, self.training)
+            parts = (
+                dataset,
+                self.partition,
+                self._client_names(dataset),
+                model,
+                self.training.anchored(folder),
+            )
             loss = self.shared_loss(
                 loading,
                 self.model_dump(mode="json", include={"radio", "reward", "controller", "policies"}),

@@ -92,6 +92,11 @@ def gru_backward(
 
 
 @_formula
+def multiply_add(x: Vector, y: Vector, addend: Vector) -> Vector:
+    return x.times_plus(y, addend)
+
+
+@_formula
 def proximal(gradient: Vector, weight: Vector, anchor: Vector, mu: Vector) -> Vector:
     return mu.times_plus(weight - anchor, gradient)
 

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from optikit.core.jit import compiled
-from optikit.federated.trainers.base import Floats
+from optikit.federated.trainers.base import CLIP_EPSILON, Floats
 from optikit.federated.trainers.compiled.instructions import copy_vector, execute, prefetch
 from optikit.federated.trainers.compiled.vectors import CACHE_LINE, LANES
 
 Integers = NDArray[np.int64]
 
 # The layout's fields for the line at which each program starts. Each ends where the next starts.
-PROGRAMS = ("forward", "backward", "update", "restart", "end")
+PROGRAMS = ("forward", "backward", "regularise", "correct", "update", "restart", "end")
 
 # Smaller probabilities change no weight, and their products would be denormal, which is very slow.
 _LEAST_LOGIT = np.float32(-40)
@@ -106,7 +106,18 @@ def _add_gradients(
             else:  # a stand-in, which must leave no trace
                 for column in range(layout["output_count"]):
                     memory[layout["output_gradient"] + row * layout["output_stride"] + column] = 0
-        _run(memory, program, layout["backward"], layout["update"])
+        _run(memory, program, layout["backward"], layout["regularise"])
+
+
+@compiled(error_model="numpy", _nrt=False, fastmath={"reassoc"})
+def _clip(gradients: Floats, most: float) -> None:
+    squares = 0.0
+    for place in range(len(gradients)):
+        squares += np.float64(gradients[place]) ** 2
+    factor = np.float32(most / (math.sqrt(squares) + CLIP_EPSILON))
+    if not factor >= 1:
+        for place in range(len(gradients)):
+            gradients[place] *= factor
 
 
 @_entry
@@ -119,6 +130,9 @@ def train(
     targets: Floats,
     rows: NDArray[np.int32],
     sizes: Integers,
+    counts: Integers,
+    corrections: Floats,
+    clip_norm: float,
     models: Floats,
     source: Integers,
     results: Floats,
@@ -135,13 +149,24 @@ def train(
             for offset in range(0, parameters, LANES):
                 copy_vector(memory, offset, models[source[client]], offset)
             _run(memory, program, layout["restart"], layout["end"])
+            for offset in range(0, parameters if len(corrections) else 0, LANES):
+                copy_vector(memory, layout["corrections"] + offset, corrections[client], offset)
 
-        following = position + (position + 1 < end)
-        batch, upcoming = rows[client, step, : sizes[client]], rows[following // steps, following % steps]
-        _add_gradients(memory, program, layout, inputs, targets, batch, upcoming)
-        for offset in range(0, step_scalars.shape[1], LANES):
-            copy_vector(memory, layout["step_scalars"] + offset, step_scalars[step], offset)
-        _run(memory, program, layout["update"], layout["restart"])
+        if step < counts[client]:
+            following = position + (position + 1 < end)
+            batch, upcoming = rows[client, step, : sizes[client]], rows[following // steps, following % steps]
+            _add_gradients(memory, program, layout, inputs, targets, batch, upcoming)
+            for offset in range(0, step_scalars.shape[1], LANES):
+                copy_vector(memory, layout["step_scalars"] + offset, step_scalars[step], offset)
+            if clip_norm:
+                _clip(memory[parameters : 2 * parameters], clip_norm)
+            _run(
+                memory,
+                program,
+                layout["regularise"],
+                layout["update"] if len(corrections) else layout["correct"],
+            )
+            _run(memory, program, layout["update"], layout["restart"])
 
         if step == steps - 1:
             result, weight = results[target[client]], share[client]

@@ -5,17 +5,99 @@ is a single large product. Each layer function writes its forward instructions a
 a function that writes the backward ones.
 """
 
+import math
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 
+from optikit.federated.models.layers import GATES, Layer, layers_of
+from optikit.federated.settings import ModelSettings
 from optikit.federated.trainers.compiled import formulas
-from optikit.federated.trainers.compiled.network import Linear, Network
-from optikit.federated.trainers.compiled.program import Matrix
+from optikit.federated.trainers.compiled.program import Matrix, Memory, Program
+from optikit.federated.trainers.compiled.vectors import LANES
+
+
+@dataclass(frozen=True)
+class Linear:
+    """A layer, or one gate of it. The weight is stored inputs by outputs: torch's, transposed."""
+
+    layer: Layer
+    outputs: slice  # of the torch weight's rows
+    weight: Matrix
+    bias: Matrix
+
+
+class PassWriter:
+    """One pass over `rows` samples. Memory starts with the weights, then their gradients."""
+
+    def __init__(self, model: ModelSettings, input_shape: tuple[int, ...], outputs: int, rows: int) -> None:
+        self.memory, self.forward, self.backward = Memory(), Program(), Program()
+        self.layers = [
+            self._place(layer, GATES[model.kind] if layer.recurrent else 1)
+            for layer in layers_of(model, input_shape, outputs)
+        ]
+        self.linears = [linear for gates in self.layers for linear in gates]
+        self.weights = Matrix(0, 1, self.memory.size, self.memory.size)
+        self.gradients = self.like(self.weights)
+        self.zeros = self.memory.matrix(1, rows * (model.hidden_size + LANES)).repeated
+        self._one = self.memory.constant(1.0)
+
+        self.rows = rows
+        self.steps, values = input_shape if model.kind in GATES else (1, math.prod(input_shape))
+        self.inputs = self.memory.matrix(self.steps * rows, values)
+
+    def affine(self, inputs: Matrix, linear: Linear, second_bias: Linear | None = None) -> Matrix:
+        bias, outputs = linear.bias, self.memory.matrix(inputs.rows, linear.weight.columns)
+        if second_bias:
+            bias = self.like(bias)
+            self.forward.apply(formulas.add, [linear.bias, second_bias.bias], [bias])
+        self.forward.product(outputs, inputs, linear.weight, bias.repeated)
+        return outputs
+
+    def weight_gradient(self, linear: Linear, inputs: Matrix, delta: Matrix) -> None:
+        gradient = self.gradient(linear.weight)
+        self.backward.product(gradient, inputs.transposed, delta, gradient)
+
+    def bias_gradient(self, bias: Matrix, delta: Matrix) -> None:
+        self.backward.product(self.gradient(bias), self._one, delta, self.gradient(bias))
+
+    def input_gradient(self, inputs: Matrix, linears: list[Linear], deltas: list[Matrix]) -> Matrix:
+        if inputs == self.inputs:
+            return inputs  # the samples need no gradient, and no layer is left to read one
+        gradient, addend = self.like(inputs), self.zeros
+        for linear, delta in zip(linears, deltas, strict=True):
+            self.backward.product(gradient, delta, self.turn(linear.weight), addend)
+            addend = gradient
+        return gradient
+
+    def turn(self, weight: Matrix) -> Matrix:
+        turned = self.memory.matrix(weight.columns, weight.rows, transposable=True)
+        self.backward.transpose(turned, weight)
+        return turned
+
+    def gradient(self, parameter: Matrix) -> Matrix:
+        return replace(parameter, place=self.gradients.place + parameter.place)
+
+    def like(self, matrix: Matrix) -> Matrix:
+        return self.memory.matrix(matrix.rows, matrix.columns)
+
+    def _place(self, layer: Layer, gates: int) -> list[Linear]:
+        width, inputs = layer.shape[0] // gates, layer.shape[1]
+        return [
+            Linear(
+                layer,
+                slice(gate * width, (gate + 1) * width),
+                self.memory.matrix(inputs, width, transposable=True),
+                self.memory.matrix(1, width),
+            )
+            for gate in range(gates)
+        ]
+
 
 # Takes the gradient of a layer's output, and returns that of its input.
 Backward = Callable[[Matrix], Matrix]
 
 
-def write_passes(net: Network, kind: str) -> tuple[Matrix, Matrix]:
+def write_passes(net: PassWriter, kind: str) -> tuple[Matrix, Matrix]:
     """Returns where the forward pass leaves the outputs, and where the backward one reads their gradient."""
     *hidden, (head,) = net.layers
     signal, backwards = net.inputs, []
@@ -37,7 +119,7 @@ def write_passes(net: Network, kind: str) -> tuple[Matrix, Matrix]:
     return outputs, output_gradient
 
 
-def _dense(net: Network, inputs: Matrix, linear: Linear, *, relu: bool) -> tuple[Matrix, Backward]:
+def _dense(net: PassWriter, inputs: Matrix, linear: Linear, *, relu: bool) -> tuple[Matrix, Backward]:
     outputs = net.affine(inputs, linear)
     if relu:
         net.forward.apply(formulas.relu, [outputs], [outputs])
@@ -53,7 +135,7 @@ def _dense(net: Network, inputs: Matrix, linear: Linear, *, relu: bool) -> tuple
 
 
 def _rnn(
-    net: Network, inputs: Matrix, reading: list[Linear], recalling: list[Linear]
+    net: PassWriter, inputs: Matrix, reading: list[Linear], recalling: list[Linear]
 ) -> tuple[Matrix, Backward]:
     (read,), (recall,) = reading, recalling
     states = net.affine(inputs, read, recall)
@@ -83,7 +165,7 @@ def _rnn(
 
 
 def _gru(
-    net: Network, inputs: Matrix, reading: list[Linear], recalling: list[Linear]
+    net: PassWriter, inputs: Matrix, reading: list[Linear], recalling: list[Linear]
 ) -> tuple[Matrix, Backward]:
     # The reset, keep and new gates, then the state's part of the new gate, which the reset gate scales.
     sums = [net.affine(inputs, reading[gate], recalling[gate]) for gate in (0, 1)]
@@ -121,7 +203,7 @@ def _gru(
     return states, backward
 
 
-def _mean_over_time(net: Network, states: Matrix) -> tuple[Matrix, Backward]:
+def _mean_over_time(net: PassWriter, states: Matrix) -> tuple[Matrix, Backward]:
     mean = net.memory.matrix(net.rows, states.columns)
     share, floats = net.memory.constant(1 / net.steps), net.rows * states.stride
     steps_as_rows = Matrix(states.place, net.steps, floats, floats)
@@ -134,11 +216,11 @@ def _mean_over_time(net: Network, states: Matrix) -> tuple[Matrix, Backward]:
     return mean, backward
 
 
-def _recall_gradient(net: Network, linear: Linear, states: Matrix, delta: Matrix) -> None:
+def _recall_gradient(net: PassWriter, linear: Linear, states: Matrix, delta: Matrix) -> None:
     """Each step's gradient meets the state of the step before."""
     rows = states.rows - net.rows
     net.weight_gradient(linear, states.part(0, rows), delta.part(net.rows, rows))
 
 
-def _by_step(net: Network, delta: Matrix) -> list[Matrix]:
+def _by_step(net: PassWriter, delta: Matrix) -> list[Matrix]:
     return [delta] * net.steps if delta.rows == net.rows else delta.split(net.steps)

@@ -1,7 +1,7 @@
 """The compiled trainer's Python side: write the programs, then call the kernels."""
 
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import Any
 
@@ -15,8 +15,7 @@ from optikit.federated.settings import LocalTraining, ModelSettings
 from optikit.federated.trainers.base import Floats, Routes
 from optikit.federated.trainers.batches import Batches
 from optikit.federated.trainers.compiled import formulas, kernels
-from optikit.federated.trainers.compiled.network import Network
-from optikit.federated.trainers.compiled.passes import write_passes
+from optikit.federated.trainers.compiled.passes import PassWriter, write_passes
 from optikit.federated.trainers.compiled.program import Matrix, Program
 from optikit.federated.trainers.compiled.vectors import LANES
 
@@ -27,13 +26,16 @@ _MULTIPLY_ADDS_PER_CALL = 500_000_000  # compiled code cannot feel Ctrl-C, so a 
 class CompiledTrainer:
     def __init__(self, model: ModelSettings, training: LocalTraining, data: FederatedData, seed: int) -> None:
         batch_size = min(training.batch_size, max(map(len, data.client_rows)))
-        self._network = network = Network(model, data.input_shape, data.outputs, _rows_per_pass(batch_size))
+        self._network = network = PassWriter(
+            model, data.input_shape, data.outputs, _rows_per_pass(batch_size)
+        )
         outputs, output_gradient = write_passes(network, model.kind)
         self._training, self._outputs = training, data.outputs
         self._inputs, self._targets = _flat(data.train.inputs), _flat(data.train.targets)
 
         scalars = [network.memory.constant(0.0), network.memory.constant(0.0)]  # see `_step_scalars`
-        programs = [network.forward, network.backward, *_optimizer(network, training, *scalars)]
+        corrections = network.memory.matrix(2, network.weights.columns)  # and a mask of the real weights
+        programs = [network.forward, network.backward, *_optimizer(network, training, corrections, *scalars)]
         lines = [program.assemble() for program in programs]
         self._program, self._memory = np.concatenate(lines), network.memory.allocate()
         self._layout = kernels.layout_record(
@@ -47,6 +49,7 @@ class CompiledTrainer:
             output_stride=outputs.stride,
             output_count=outputs.columns,
             classify=data.classes is not None,
+            corrections=corrections.place,
             step_scalars=scalars[0].place,
             **dict(zip(kernels.PROGRAMS, accumulate(map(len, lines), initial=0), strict=True)),
         )
@@ -55,11 +58,30 @@ class CompiledTrainer:
         self._samples_per_call = max(network.rows, _MULTIPLY_ADDS_PER_CALL // work)
         self._steps_per_call = max(1, self._samples_per_call // max(batch_size, _ROWS_PER_PASS))
         self.initial = self._pack(initial_weights(model, data.input_shape, data.outputs, seed))
+        corrections.view(self._memory)[1, self.parameter_positions] = 1
 
-    def train(self, models: Floats, routes: Routes, batches: Batches) -> Floats:
+    @cached_property
+    def parameter_positions(self) -> NDArray[np.int64]:
+        places = self.state_dict(np.arange(len(self.initial)))  # type: ignore[arg-type]
+        return np.concatenate([places[name].ravel() for name in sorted(places)])
+
+    @property
+    def statistics_positions(self) -> NDArray[np.int64]:
+        return np.empty(0, dtype=np.int64)
+
+    def train(
+        self,
+        models: Floats,
+        routes: Routes,
+        batches: Batches,
+        *,
+        rate_scale: float = 1.0,
+        corrections: Floats | None = None,
+    ) -> Floats:
         results = np.zeros((routes.results, models.shape[1]), dtype=np.float32)
         clients, steps, _ = batches.rows.shape
-        scalars = _step_scalars(self._training.learning_rate, self._training.optimizer, steps)
+        scalars = _step_scalars(self._training.learning_rate * rate_scale, self._training.optimizer, steps)
+        added = results[:0] if corrections is None else np.ascontiguousarray(corrections, dtype=np.float32)
         for first in range(0, clients * steps, self._steps_per_call):
             kernels.train(
                 self._memory,
@@ -70,6 +92,9 @@ class CompiledTrainer:
                 self._targets,
                 batches.rows,
                 batches.sizes,
+                batches.steps,
+                added,
+                self._training.clip_norm or 0.0,
                 models,
                 routes.source,
                 results,
@@ -116,10 +141,10 @@ def _rows_per_pass(batch_size: int) -> int:
 
 
 def _optimizer(
-    network: Network, training: LocalTraining, rate: Matrix, unbias: Matrix
-) -> tuple[Program, Program]:
-    """The programs that end each step, and that begin each client's round."""
-    update, restart, memory = Program(), Program(), network.memory
+    network: PassWriter, training: LocalTraining, corrections: Matrix, rate: Matrix, unbias: Matrix
+) -> tuple[Program, ...]:
+    """The three programs that end each step, and the one that begins each client's round."""
+    regularise, correct, update, restart, memory = Program(), Program(), Program(), Program(), network.memory
     weights, gradients, zero = network.weights, network.gradients, memory.constant(0.0)
 
     def kept(start: Matrix) -> Matrix:
@@ -127,9 +152,13 @@ def _optimizer(
         restart.apply(formulas.copy, [start], [matrix])
         return matrix
 
+    if training.weight_decay:
+        decay = memory.constant(training.weight_decay)
+        regularise.apply(formulas.multiply_add, [decay, weights, gradients], [gradients])
+    correct.apply(formulas.multiply_add, [*corrections.split(2), gradients], [gradients])
     if training.proximal_mu:
         mu = memory.constant(training.proximal_mu)
-        update.apply(formulas.proximal, [gradients, weights, kept(weights), mu], [gradients])
+        regularise.apply(formulas.proximal, [gradients, weights, kept(weights), mu], [gradients])
     if training.optimizer == "sgd":
         update.apply(formulas.sgd, [weights, gradients, rate], [weights])
     elif training.optimizer == "momentum":
@@ -139,7 +168,7 @@ def _optimizer(
         state = [weights, kept(zero), kept(zero)]
         update.apply(formulas.adam, [*state, gradients, rate, unbias], state)
     update.apply(formulas.copy, [zero], [gradients])
-    return update, restart
+    return regularise, correct, update, restart
 
 
 @lru_cache(maxsize=8)
