@@ -86,7 +86,8 @@ def test_one_compilation_serves_every_model_and_task():
 def test_cached_code_is_reused_until_a_callees_file_changes(tmp_path):
     header = "from optikit.core.jit import compiled\n"
     (tmp_path / "caller.py").write_text(f"{header}from callee import g\n@compiled()\ndef f(): return g()\n")
-    report = "from caller import f; print(f(), len(f.stats.cache_hits))"
+    as_package = "from optikit.core import jit; jit._PACKAGE = jit._ROOT = jit.Path.cwd()"
+    report = f"{as_package}; from caller import f; print(f(), len(f.stats.cache_hits))"
     seen = []
     for value in (1, 1, 2):
         if not seen or value == 2:

@@ -157,7 +157,7 @@ class BatchedTrainer(TorchTrainer):
 
 def _freeze_padding(layer: nn.Embedding, ids: tuple[Tensor, ...], rows: Tensor) -> Tensor:
     """vmap joins the clients' tables into one, and so keeps only the first client's padding row still."""
-    return torch.where((ids[0] == layer.padding_idx)[..., None], rows.detach(), rows) if ids else rows
+    return torch.where(ids[0].eq(layer.padding_idx or 0)[..., None], rows.detach(), rows) if ids else rows
 
 
 def _stretches(steps: NDArray[np.int64]) -> Iterator[tuple[int, slice]]:
