@@ -19,7 +19,7 @@ from optikit.intent import IncompleteIntentError, LocalModel, load_aligner, load
 from optikit.intent.defaults import AUDIO_ENCODER
 from optikit.intent.generation import Generator
 from optikit.intent.perception import perceive
-from optikit.intent.phrasebook import Phrasebook
+from optikit.intent.sentences import Phrasebook
 from optikit.intent.slots import Perception, likely
 from optikit.intent.translation import interpret
 
@@ -165,7 +165,7 @@ def main():
     with TemporaryDirectory() as folder:
         held_out = Generator(CATALOGUE, Path(folder), HELD_OUT, seed=1)
         natural = replace(held_out, book=replace(HELD_OUT, voices=PIPER_VOICES))
-        gauges = replace(held_out, seed=2).pictures(PICTURES)  # those of seed 1 led to the witness
+        gauges = replace(held_out, seed=2).pictures(PICTURES)  # those of seed 1 shaped the entity probe
         samples = {
             "text": held_out.texts(TEXTS),
             "speech, Piper": natural.clips(CLIPS, speak_naturally),

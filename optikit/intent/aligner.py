@@ -16,12 +16,12 @@ from optikit.config.settings import Settings
 from optikit.core.errors import InputError, StorageError, located
 from optikit.intent.catalogue import Catalogue
 from optikit.intent.encoders import ENCODERS, Encoder, Modality
-from optikit.intent.network import AlignmentNetwork, Features
+from optikit.intent.network import AlignmentNetwork, Features, probe_agrees
 from optikit.intent.slots import SURE, Chances, Slot, labels
-from optikit.intent.witness import agrees
 
 FORMAT = 1
 _HEADER_KEY = "optikit.aligner"
+_PROBE_KEY = "witness"  # the entity probe, by its name in format 1
 
 
 class Source(Settings):
@@ -54,11 +54,11 @@ class Aligner:
         self,
         header: Header,
         network: AlignmentNetwork,
-        witness: torch.Tensor | None,
+        entity_probe: torch.Tensor | None,
         names: Mapping[Modality, str],
     ) -> None:
         self.header, self._network = header, network.eval().requires_grad_(False)
-        self._witness = witness
+        self._entity_probe = entity_probe
         self._names = {modality: source.name for modality, source in header.encoders.items()} | dict(names)
         self._encoders: dict[Modality, Encoder[Any]] = {}
 
@@ -84,11 +84,11 @@ class Aligner:
         return distance(self._network, "image", picture) <= 1.25 * self.header.encoders["image"].reach
 
     def look(self, picture: torch.Tensor) -> Chances:
-        """The slots of a picture on its own. Its entities count only if the witness agrees."""
+        """The slots of a picture on its own. Its entities count only if the linear probe agrees."""
         chances = self.predict({"image": picture})
         sure = torch.tensor([chance >= SURE for chance in chances["entity"].values()]).float()
         features = self._network.projection("image").standardised(picture).flatten()
-        confirmed = self._witness is not None and agrees(self._witness, features, sure)
+        confirmed = self._entity_probe is not None and probe_agrees(self._entity_probe, features, sure)
         return chances if confirmed else {**chances, "entity": {}}
 
     def check_fits(self, catalogue: Catalogue) -> None:
@@ -102,7 +102,9 @@ class Aligner:
     def save(self, path: str | Path) -> None:
         path = Path(path).expanduser()
         draft = path.with_name(f".{path.name}.{os.getpid()}")
-        weights = self._network.state_dict() | ({} if self._witness is None else {"witness": self._witness})
+        weights = self._network.state_dict() | (
+            {} if self._entity_probe is None else {_PROBE_KEY: self._entity_probe}
+        )
         try:
             draft.write_bytes(save(weights, {_HEADER_KEY: self.header.model_dump_json()}))
             draft.replace(path)
@@ -125,15 +127,15 @@ def load_aligner(path: str | Path, *, encoders: Mapping[Modality, str] | None = 
             with safe_open(path, "pt") as file:
                 header = _header(json.loads((file.metadata() or {})[_HEADER_KEY]))
                 weights = {key: file.get_tensor(key).float().clone() for key in file.keys()}  # noqa: SIM118
-            witness = weights.pop("witness", None)
+            entity_probe = weights.pop(_PROBE_KEY, None)
             with torch.device("meta"):
                 network = header.network()
             network.load_state_dict(weights, assign=True)
         except OSError as error:
-            raise InputError(error.strerror or str(error)) from None
+            raise InputError(error.strerror or error) from None
         except (SafetensorError, KeyError, json.JSONDecodeError, RuntimeError):
             raise InputError("not an aligner, or a damaged one; `optikit align` trains one") from None
-    return Aligner(header, network, witness, encoders or {})
+    return Aligner(header, network, entity_probe, encoders or {})
 
 
 def _header(content: Any) -> Header:

@@ -10,8 +10,8 @@ from pydantic import Field, model_validator
 from optikit.config.settings import Settings
 from optikit.config.toml import read_toml
 from optikit.core.errors import InputError, located
+from optikit.intent.english import key, split
 from optikit.intent.units import UNITS, Unit, unit_named
-from optikit.intent.words import key, split
 from optikit.strategy.schema import ONE_OR_SEVERAL, Name, check_distinct
 
 EXAMPLE = Path(__file__).with_name("catalogue.toml")
@@ -90,11 +90,14 @@ class Catalogue(Settings):
             for name, entry in entries.items():
                 for spelling in spellings(name, entry):
                     if not phrase(spelling):
-                        raise InputError(f'the {kind} "{name}" cannot be called "{spelling}": it has no word')
+                        raise InputError(
+                            f'the {kind} "{name}" cannot be called "{spelling}": it has no word', name=name
+                        )
                     other = meanings.setdefault(phrase(spelling), (kind, name))
                     if other != (kind, name):
                         raise InputError(
-                            f'"{spelling}" names both the {other[0]} "{other[1]}" and the {kind} "{name}"'
+                            f'"{spelling}" names both the {other[0]} "{other[1]}" and the {kind} "{name}"',
+                            name=spelling,
                         )
         return meanings
 

@@ -1,20 +1,27 @@
-"""The frozen encoders. Each turns one input into a short row of feature vectors."""
+"""The frozen encoders, each of which turns one input into a short row of feature vectors, and their cache."""
 
+import hashlib
+import os
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from PIL import Image
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
 from torch.nn.functional import adaptive_avg_pool1d
 from transformers import AutoModel, AutoModelForCTC, AutoProcessor, AutoTokenizer
 
+from optikit.cache.folder import cache_folder
 from optikit.core.errors import InputError
-from optikit.intent.media import SAMPLE_RATE
+from optikit.intent.english import split
+from optikit.intent.media import SAMPLE_RATE, read_audio, read_image
 from optikit.intent.pretrained import load_model, load_processor, located_model
-from optikit.intent.words import split
 
 Modality = Literal["text", "audio", "image"]
 Content = TypeVar("Content")
@@ -125,3 +132,30 @@ ENCODERS: dict[Modality, type[Encoder[Any]]] = {
 
 def _kept(features: torch.Tensor) -> torch.Tensor:
     return features.to("cpu", torch.float16).contiguous()
+
+
+def encode_cached(encoder: Encoder[Any], source: str | Path) -> Encoding:
+    """Encode a text, or the recording or picture at a path, once however often an aligner is trained."""
+    folder = cache_folder() / "features"
+    digest = hashlib.sha256(repr((encoder.name, encoder.signature, _identity(source))).encode()).hexdigest()
+    path = folder / f"{digest[:32]}.safetensors"
+    with suppress(OSError, SafetensorError), safe_open(path, "pt") as kept:
+        return Encoding(kept.get_tensor("features").clone(), kept.metadata()["transcript"])
+    read = read_audio if isinstance(encoder, AudioEncoder) else read_image
+    encoding = encoder.encode(source if isinstance(source, str) else read(source))
+    with suppress(OSError, SafetensorError):  # without a cache, training is only slower
+        folder.mkdir(parents=True, exist_ok=True)
+        draft = path.with_suffix(f".{os.getpid()}")
+        save_file({"features": encoding.features}, draft, {"transcript": encoding.transcript})
+        draft.replace(path)
+    return encoding
+
+
+def _identity(source: str | Path) -> str:
+    if isinstance(source, str):
+        return source
+    try:
+        with source.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(error.strerror, file=source) from None

@@ -1,9 +1,9 @@
 """What the inputs really give: the only material from which a strategy may be made."""
 
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
-from optikit.intent import bounds, roles, targets, thresholds
-from optikit.intent.doubts import doubts, is_no_request
+from optikit.intent import english, roles, targets
 from optikit.intent.refusals import IncompleteIntentError, listed, not_in_catalogue
 from optikit.intent.slots import SURE, Perception, Slot, likely
 from optikit.intent.utterance import Quantity, Utterance
@@ -14,7 +14,7 @@ WORDS, PICTURE, ALIGNER = "the words", "the picture", "the aligner"
 
 @dataclass
 class Evidence:
-    """Each name comes with its source. A doubt is a passage that these rules cannot read in one way."""
+    """Each name comes with its source. An ambiguity is a passage that these rules cannot read for sure."""
 
     said: Utterance
     entities: dict[str, str] = field(default_factory=dict)
@@ -25,7 +25,7 @@ class Evidence:
     times: dict[str, float] = field(default_factory=dict)
     readings: list[Quantity] = field(default_factory=list)
     unplaced: list[Quantity] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
+    ambiguities: list[str] = field(default_factory=list)
 
     @property
     def period(self) -> Period:
@@ -39,7 +39,7 @@ class Evidence:
 
 def gather(said: Utterance, sensed: Perception) -> Evidence:
     """Read the inputs, or raise an `IncompleteIntentError` that says what no model could make up for."""
-    if is_no_request(said, sensed):
+    if _is_no_request(said, sensed):
         raise _no_intent(said)
     found = Evidence(said)
     found.metrics = _sourced([mention.name for mention in said.of_kind("metric")], sensed, "metric")
@@ -52,7 +52,9 @@ def gather(said: Utterance, sensed: Perception) -> Evidence:
     if not found.actions and not said.of_kind("action"):
         found.actions = dict.fromkeys(likely(sensed.chances, "action", SURE), ALIGNER)
     _check_parameters(found)
-    found.doubts += doubts(said, sensed, {goal.metric for options in found.thresholds for goal in options})
+    found.ambiguities += _ambiguities(
+        said, sensed, {goal.metric for options in found.thresholds for goal in options}
+    )
     return found
 
 
@@ -60,7 +62,7 @@ def _no_intent(said: Utterance) -> IncompleteIntentError:
     entity, metric = (next(iter(names)) for names in (said.catalogue.entities, said.catalogue.metrics))
     return IncompleteIntentError(
         "this asks for no goal to be met; say which metric should stay within which threshold on which "
-        f'entity, as in "{thresholds.sample(said, metric)} on {entity}"',
+        f'entity, as in "{roles.sample_request(said, metric)} on {entity}"',
         "intent",
     )
 
@@ -85,7 +87,7 @@ def _find_entities(sensed: Perception, found: Evidence) -> None:
         )
     if len(groups) > 1:
         apart = " and of ".join(map(listed, groups[:2]))
-        found.doubts.append(
+        found.ambiguities.append(
             f"it speaks of {apart} apart, and a strategy's goals hold for all of its entities; "
             "list them together, or make a request for each"
         )
@@ -95,8 +97,8 @@ def _place(quantity: Quantity, sensed: Perception, found: Evidence) -> None:
     said = found.said
     role, parameters = roles.time_role(said, quantity), roles.parameters(said, quantity)
     parameters = [pair for pair in parameters if pair[0] in found.actions] or parameters
-    has_metric = any(said.kind_at(at) == "metric" for at in bounds.clause(said, quantity))
-    is_goal = has_metric and bounds.is_compared(said, quantity)
+    has_metric = any(said.kind_at(at) == "metric" for at in roles.clause(said, quantity))
+    is_goal = has_metric and roles.is_compared(said, quantity)
     if roles.is_reading(said, quantity):
         found.readings.append(quantity)
     elif role and role not in found.times:
@@ -105,11 +107,11 @@ def _place(quantity: Quantity, sensed: Perception, found: Evidence) -> None:
         action, name = parameters[0]
         found.params[action, name] = quantity.measured_as(said.catalogue.actions[action].params[name]) or 0
         found.actions.setdefault(action, WORDS)
-    elif not role and (goals := thresholds.goals(said, quantity, found.metrics, sensed)):
+    elif not role and (goals := roles.threshold_goals(said, quantity, found.metrics, sensed)):
         found.thresholds.append(goals)
     else:
         found.unplaced.append(quantity)
-        found.doubts.append(
+        found.ambiguities.append(
             f'it is not clear what "{quantity}" is for; say "under 15 ms" or "for 10 minutes"'
         )
 
@@ -118,9 +120,11 @@ def _check_has_threshold(found: Evidence) -> None:
     said, known = found.said, found.said.catalogue.metrics
     if not found.metrics:
         raise IncompleteIntentError(f"no metric is named; the catalogue has {listed(known)}", "metric")
-    loose = (thresholds.value(said, quantity, name) for quantity in found.unplaced for name in found.metrics)
+    loose = (
+        roles.threshold_value(said, quantity, name) for quantity in found.unplaced for name in found.metrics
+    )
     if not found.thresholds and all(value is None for value in loose):
-        raise thresholds.missing(said, next(iter(found.metrics)), found.entities, found.unplaced)
+        raise roles.missing_threshold(said, next(iter(found.metrics)), found.entities, found.unplaced)
 
 
 def _check_parameters(found: Evidence) -> None:
@@ -132,3 +136,42 @@ def _check_parameters(found: Evidence) -> None:
                 raise IncompleteIntentError(
                     f"the {name} of {action} should be {parameter}, not {value:g}", "parameter"
                 )
+
+
+def _is_no_request(said: Utterance, sensed: Perception) -> bool:
+    """A report, a question, chat, or what the aligner is sure asks for nothing."""
+    if not said.words:
+        return False
+    if sensed.chances.get("request", {}).get("yes", 1) < 1 - SURE:
+        return True
+    if not said.quantities:
+        return said.keys[0] in english.INQUIRIES or not (said.mentions or sensed.pictured)
+    if all(roles.is_reading(said, quantity) for quantity in said.quantities):
+        return True
+    return not (said.mentions or sensed.pictured or any(roles.is_compared(said, q) for q in said.quantities))
+
+
+def _ambiguities(said: Utterance, sensed: Perception, bounded: Collection[str]) -> Iterator[str]:
+    """What in the words a strategy would drop without saying so."""
+    words = said.free_keys(range(len(said.keys)))
+    for word in sorted(english.CONDITIONS.intersection(words)):
+        yield f'a strategy has no "{word}"; say what should hold throughout'
+    if not english.CLOCK.isdisjoint(words) and "further" not in words:
+        yield 'a period counts from deployment, not by the clock; say "for 2 hours" or "in 5 minutes"'
+    for mention in said.of_kind("metric"):
+        only_reported = not english.REPORTS.isdisjoint(said.keys[mention.end : mention.end + 4])
+        if mention.name not in bounded and not only_reported:
+            yield f"{mention.name} has no threshold of its own"
+    for quantity in said.quantities:
+        if roles.is_reading(said, quantity) and roles.may_be_goal(said, quantity) not in (None, *bounded):
+            yield f'it is not clear whether "{quantity}" is a report or a goal; say "must be" or "was"'
+    if not (_sounds_like_request(said) or likely(sensed.chances, "request", SURE)):
+        yield 'it is not clear that this is a request; say "keep" or "must"'
+
+
+def _sounds_like_request(said: Utterance) -> bool:
+    """It has a word of demand, or is as bare as "camera latency under 9 ms"."""
+    in_quantities = {at for quantity in said.quantities for at in range(quantity.start, quantity.end)}
+    words = [at for at in range(len(said.keys)) if at not in in_quantities]
+    demands = not english.DEMANDS.isdisjoint(said.free_keys(words)) or bool(said.of_kind("action"))
+    return demands or not any(map(said.is_strange, words))

@@ -28,7 +28,10 @@ def read_examples(path: Path, catalogue: Catalogue) -> list[Example]:
             if name not in (*_INPUTS, *known) and get_close_matches(name, absent, cutoff=0.7):
                 raise unknown("column", name, absent)
         if missing := [slot for slot in known if slot not in columns and slot != "request"]:
-            raise InputError(f'has no column "{missing[0]}"; its cells may be empty where no input gives one')
+            raise InputError(
+                f'has no column "{missing[0]}"; its cells may be empty where no input gives one',
+                name=missing[0],
+            )
         if len(table) > MAX_EXAMPLES:
             raise InputError(f"has {len(table):,} examples, and the limit is {MAX_EXAMPLES:,}")
     examples = []

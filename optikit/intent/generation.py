@@ -7,22 +7,26 @@ from dataclasses import dataclass
 from itertools import cycle, islice
 from pathlib import Path
 
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
 from optikit.core.errors import InputError
 from optikit.core.randomness import generator
 from optikit.intent.catalogue import Catalogue
-from optikit.intent.gauges import draw_gauge
-from optikit.intent.phrasebook import Phrasebook
-from optikit.intent.sentences import FLAWS, Flaw, Sentence, Writer
+from optikit.intent.sentences import FLAWS, Flaw, Phrasebook, Sentence, Writer
 from optikit.intent.slots import Example, Slot
 from optikit.strategy import Strategy
 
 _SENTENCES_PER_PICTURE = 3
+_GAUGE_SIDE = 256
+_DIAL_SWEEP = (150, 390)  # degrees, clockwise from three o'clock
 
 
 @dataclass(frozen=True)
 class Generated:
     example: Example
     strategy: Strategy | None  # None: the right answer is a refusal
+    flaw: Flaw | None = None  # what the words were made to lack
 
 
 @dataclass(frozen=True)
@@ -68,11 +72,40 @@ class Generator:
 def synthesise(text: str, path: Path, *, voice: str = "en-us", words_per_minute: int = 160) -> None:
     program = shutil.which("espeak-ng")
     if program is None:
-        raise InputError("generated speech needs the program espeak-ng; install it, or ask for 0 clips")
+        raise InputError(
+            "generated speech needs the program espeak-ng; install it, or ask for 0 clips", remedy="clips"
+        )
     command = [program, "--stdin", "-v", voice, "-s", str(words_per_minute), "-g", "1", "-w", str(path)]
     done = subprocess.run(command, input=text.encode(), capture_output=True, check=False)
     if done.returncode:
         raise InputError(f"espeak-ng failed with the voice {voice}: {done.stderr.decode(errors='replace')}")
+
+
+def draw_gauge(entity: str, metric: str, random: np.random.Generator) -> Image.Image:
+    """A dial that names its metric, on a panel that names its entity.
+
+    Colours, sizes, tilt and the needle are random, so that only the two names tell gauges apart.
+    """
+    panel, face = (tuple(random.integers(low, 256, 3).tolist()) for low in (170, 215))
+    ink = tuple(random.integers(0, 70, 3).tolist())
+    image = Image.new("RGB", (_GAUGE_SIDE, _GAUGE_SIDE), panel)
+    pen = ImageDraw.Draw(image)
+    centre, radius = np.array([128, 135]) + random.uniform(-5, 5, 2), random.uniform(54, 64)
+
+    def on_dial(degrees: float, reach: float) -> tuple[float, ...]:
+        angle = np.radians(degrees)
+        return tuple(centre + reach * radius * np.array([np.cos(angle), np.sin(angle)]))
+
+    pen.circle(tuple(centre), radius, fill=face, outline=ink, width=3)
+    for degrees in np.linspace(*_DIAL_SWEEP, 11):
+        pen.line([on_dial(degrees, 0.8), on_dial(degrees, 0.95)], fill=ink, width=2)
+    pen.line([tuple(centre), on_dial(random.uniform(*_DIAL_SWEEP), 0.78)], fill="firebrick", width=4)
+    for name, height in ((entity, 38), (metric, 224)):
+        label = name.replace("_", " ").upper()
+        size = min(30, 350 / len(label)) * random.uniform(0.9, 1.05)
+        place = tuple(np.array([128, height]) + random.uniform(-5, 5, 2))
+        pen.text(place, label, fill=ink, font=ImageFont.load_default(size), anchor="mm")
+    return image.rotate(random.uniform(-4, 4), Image.Resampling.BILINEAR, fillcolor=panel)
 
 
 def _flaws(count: int, every: int) -> Iterator[Flaw | None]:
@@ -82,4 +115,6 @@ def _flaws(count: int, every: int) -> Iterator[Flaw | None]:
 def _generated(
     sentence: Sentence, text: str = "", *, audio: Path | None = None, image: Path | None = None
 ) -> Generated:
-    return Generated(Example(text, audio, image, sentence.slots, generated=True), sentence.strategy)
+    return Generated(
+        Example(text, audio, image, sentence.slots, generated=True), sentence.strategy, sentence.flaw
+    )

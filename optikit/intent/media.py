@@ -31,7 +31,7 @@ def read_audio(path: Path) -> NDArray[np.float32]:
                 )
             samples = sound.read(dtype="float32", always_2d=True).mean(axis=1)
     except OSError as error:
-        raise InputError(f"{error.strerror}", file=path) from None
+        raise InputError(error.strerror, file=path) from None
     except soundfile.SoundFileError:
         raise InputError("not a recording that can be read; save it as WAV, FLAC or MP3", file=path) from None
     if not np.isfinite(samples).all() or not samples.size or np.ptp(samples) < _SILENCE:
@@ -53,7 +53,7 @@ def read_image(path: Path) -> Image.Image:
         raise InputError(f"the picture has more than the limit of {MAX_PIXELS:,} pixels", file=path) from None
     except (OSError, ValueError, SyntaxError) as error:
         cause = getattr(error, "strerror", None) or "the picture is damaged, or is no PNG or JPEG"
-        raise InputError(f"{cause}", file=path) from None
+        raise InputError(cause, file=path) from None
     if upright.mode.startswith("I"):  # converting 16-bit grey would clip it to white
         upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
     return Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright.convert("RGBA")).convert(

@@ -1,4 +1,4 @@
-"""The trainable part: a projection for each modality, and a Transformer over whichever are present."""
+"""What training fits: a Transformer over the modalities that are present, and a linear probe for pictures."""
 
 from collections.abc import Mapping, Sequence
 
@@ -9,6 +9,10 @@ from torch.nn.utils.rnn import pad_sequence
 from optikit.intent.encoders import Modality
 
 Features = Mapping[Modality, Tensor]  # each (steps, width of its encoder)
+
+_RIDGE = 0.03
+_MAX_PICTURES = 4000
+_NEAR = 0.45  # on generated gauges, this keeps nine in ten known ones and stops nine in ten strangers
 
 
 class Projection(nn.Module):
@@ -67,3 +71,21 @@ class AlignmentNetwork(nn.Module):
         padding = torch.arange(steps.shape[1]) >= torch.tensor(list(map(len, joined)))[:, None]
         fused: Tensor = self.fusion(steps, src_key_padding_mask=padding)
         return (fused[:, self._slot_of_label] * self.labels.weight).sum(dim=2) + self.labels.bias
+
+
+def fit_entity_probe(pictures: Tensor, entities: Tensor) -> Tensor:
+    """Ridge regression from flattened features to the entities shown. The last row is the bias.
+
+    The Transformer is as sure of a panel that it has never seen as of one that it knows. This fit is not:
+    for a stranger, it lands between the entities.
+    """
+    every = 1 + len(pictures) // _MAX_PICTURES
+    pictures, entities = pictures[::every], entities[::every]
+    centred, width = pictures - pictures.mean(dim=0), pictures.shape[1]
+    kernel = centred @ centred.T / width + _RIDGE * torch.eye(len(centred))
+    weights = centred.T @ torch.linalg.solve(kernel, entities - entities.mean(dim=0)) / width
+    return torch.cat([weights, (entities.mean(dim=0) - pictures.mean(dim=0) @ weights)[None]])
+
+
+def probe_agrees(probe: Tensor, picture: Tensor, entities: Tensor) -> bool:
+    return bool((picture @ probe[:-1] + probe[-1] - entities).norm() <= _NEAR)

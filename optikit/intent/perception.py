@@ -17,7 +17,8 @@ def perceive(
 ) -> Perception:
     if image and not (aligner and "image" in aligner.header.encoders):
         raise InputError(
-            "a picture needs an aligner that was trained on pictures; `optikit align` trains one"
+            "a picture needs an aligner that was trained on pictures; `optikit align` trains one",
+            remedy="aligner",
         )
     # Both files are read before any model is loaded, so that a bad one is refused at once.
     sound, picture = read_audio(audio) if audio else None, read_image(image) if image else None
@@ -29,7 +30,7 @@ def perceive(
             sound
         )
         if not (transcript := heard.transcript):
-            raise InputError(f"{audio}: no words were heard in the recording")
+            raise InputError("no words were heard in the recording", file=audio)
         features |= {"audio": heard.features} if knows_speech else {}
     if aligner is None:
         return Perception(transcript)

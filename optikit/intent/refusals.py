@@ -13,8 +13,8 @@ Lack = Literal["intent", "entity", "metric", "threshold", "parameter", "clarity"
 class IncompleteIntentError(InputError):
     """The inputs do not give a strategy. `lacking` says what is missing."""
 
-    def __init__(self, message: str, lacking: Lack = "clarity") -> None:
-        super().__init__(message)
+    def __init__(self, message: str, lacking: Lack = "clarity", *, name: str | None = None) -> None:
+        super().__init__(message, name=name)
         self.lacking = lacking
 
 
@@ -26,7 +26,7 @@ def not_in_catalogue(
     hint = (
         f'did you mean "{names[nearest[0]]}"?' if nearest else f"the catalogue has {listed(names.values())}"
     )
-    return IncompleteIntentError(f'unknown {kind} "{said}"; {hint}', kind)
+    return IncompleteIntentError(f'unknown {kind} "{said}"; {hint}', kind, name=said)
 
 
 def listed(names: Iterable[str]) -> str:

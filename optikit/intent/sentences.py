@@ -1,16 +1,16 @@
-"""Templated sentences about a catalogue, each with what it means."""
+"""Templated sentences about a catalogue, each with what it means, and the phrasebook that they come from."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
 import numpy as np
 
 from optikit.intent.catalogue import Catalogue, Measured, spellings
-from optikit.intent.phrasebook import Phrasebook
 from optikit.intent.slots import Slot
 from optikit.strategy import Strategy
 
+Templates = tuple[str, ...]
 Flaw = Literal["no threshold", "unknown entity", "unknown metric", "remark", "chatter"]
 FLAWS: tuple[Flaw, ...] = ("no threshold", "unknown entity", "unknown metric", "remark", "chatter")
 Item = TypeVar("Item")
@@ -19,11 +19,78 @@ _AMOUNTS = (2, 3, 5, 8, 10, 12, 15, 20, 25, 30, 40, 45, 60)
 _DURATIONS = {"ten minutes": 600, "5 minutes": 300, "30 minutes": 1800, "two hours": 7200, "90 seconds": 90}
 
 
+@dataclass(frozen=True)
+class Phrasebook:
+    """The templates, and the voices that speak them."""
+
+    requests: Templates = (
+        "keep {metric} on {entity} {bound} {amount}",
+        "keep {entity} {metric} {bound} {amount}",
+        "{metric} of {entity} must stay {bound} {amount}",
+        "make sure {entity} has {metric} {bound} {amount}",
+        "we need {metric} {bound} {amount} on {entity}",
+        "for {entity}, {metric} should be {bound} {amount}",
+        "do not let {metric} on {entity} {breach} {amount}",
+        "{metric} at {entity} must never {breach} {amount}",
+        "please get {metric} for {entity} {bound} {amount}",
+        "can you hold {metric} on {entity} {bound} {amount}",
+        "{entity} {metric} {bound} {amount}",
+        "ensure {metric} {bound} {amount} for {entity}",
+    )
+    vague_requests: Templates = (
+        "improve {metric} on {entity}",
+        "{metric} of {entity} should be better",
+        "do something about {metric} at {entity}",
+        "we need good {metric} for {entity}",
+    )
+    remarks: Templates = (
+        "what is {metric} on {entity}",
+        "{metric} on {entity} was {bound} {amount} yesterday",
+        "is {metric} of {entity} {bound} {amount}",
+        "why did {metric} at {entity} {breach} {amount}",
+        "{entity} reported {metric} of {amount} this morning",
+        "the log shows {metric} {bound} {amount} for {entity}",
+        "show me a chart of {metric} for {entity}",
+        "who installed {entity}",
+    )
+    chatter: Templates = (
+        "good morning",
+        "what time is lunch",
+        "thanks, that is all",
+        "order {number} boxes of gloves",
+        "the meeting starts in {number} minutes",
+        "tell me a joke",
+        "keep the door closed",
+    )
+    below: Templates = ("under", "below", "less than", "lower than")
+    at_most: Templates = ("at most", "no more than", "no higher than")
+    above: Templates = ("above", "over", "more than", "higher than")
+    at_least: Templates = ("at least", "no less than", "no lower than")
+    rises: Templates = ("exceed", "go above", "rise over")
+    falls: Templates = ("fall below", "drop under", "go below")
+    second_goals: Templates = ("{goal} and {metric} {bound} {amount}",)
+    periods: Templates = ("{goal} for {duration}", "for the next {duration}, {goal}")
+    means: Templates = ("{goal}, and {action}", "{action} and {goal}", "{goal}; {action}")
+    settings: Templates = ("{action} with {parameter} {amount}", "{action} at {parameter} {amount}")
+    pointers: Templates = ("this", "this device", "that machine")
+    action_phrases: Mapping[str, Templates] = field(default_factory=dict)  # in place of the catalogue's
+    strange_entities: Templates = (
+        *("boiler", "forklift", "welder", "chiller", "crane", "lathe", "furnace", "scanner", "turbine"),
+        *("paint booth", "air dryer", "mixing tank", "gate controller", "label printer", "door sensor"),
+    )
+    strange_metrics: Templates = ("humidity", "pressure", "noise", "torque", "cost", "voltage", "uptime")
+    voices: Templates = (  # espeak-ng's accent+variant
+        *("en-us", "en-us+m3", "en-us+f2", "en-us+klatt", "en-us+m7"),
+        *("en-gb", "en-gb+f3", "en-gb+m1", "en-gb-x-gbclan+f1", "en-gb-x-gbclan+m6"),
+    )
+
+
 @dataclass
 class Sentence:
     text: str = ""
     slots: dict[Slot, tuple[str, ...]] = field(default_factory=dict)
     strategy: Strategy | None = None  # None: the right answer is a refusal
+    flaw: Flaw | None = None
 
 
 class Writer:
@@ -36,7 +103,7 @@ class Writer:
         """A request, or what `flaw` leaves of one. It only points at an entity that a picture has `shown`."""
         book = self._book
         if flaw == "chatter":
-            return Sentence(self.pick(book.chatter).format(number=self.pick(_AMOUNTS)))
+            return Sentence(self.pick(book.chatter).format(number=self.pick(_AMOUNTS)), flaw=flaw)
         simple = spoken or flaw is not None
         entities = [shown[0]] if shown else self._some(self._catalogue.entities, simple)
         metrics = [shown[1]] if shown else self._some(self._catalogue.metrics, simple)
@@ -70,7 +137,7 @@ class Writer:
         }
         if flaw in ("no threshold", "remark"):
             slots["bound"] = ()
-        return Sentence(text, slots, None if flaw else Strategy.parse(content))
+        return Sentence(text, slots, None if flaw else Strategy.parse(content), flaw)
 
     def pick(self, options: Iterable[Item]) -> Item:
         listed = list(options)

@@ -15,13 +15,11 @@ from optikit.core.randomness import generator
 from optikit.intent import defaults
 from optikit.intent.aligner import Aligner, Header, Source, distance
 from optikit.intent.catalogue import Catalogue, load_catalogue
-from optikit.intent.encoders import ENCODERS, Encoder, Modality
+from optikit.intent.encoders import ENCODERS, Encoder, Modality, encode_cached
 from optikit.intent.examples import MAX_EXAMPLES, read_examples
-from optikit.intent.features import encode_cached
 from optikit.intent.generation import Generator
-from optikit.intent.network import AlignmentNetwork, Features
+from optikit.intent.network import AlignmentNetwork, Features, fit_entity_probe
 from optikit.intent.slots import Example, labels
-from optikit.intent.witness import fit_witness
 
 Report = Callable[[str, int, int], None]  # what is being done, how many are done, of how many
 
@@ -76,7 +74,7 @@ def train_aligner(
         network = _calibrated(header.network(), batch)
         _fit(network, batch, targets, epochs, generator(seed, "alignment"), report)
     return Aligner(
-        _with_reach(header, network, batch), network, _witness(network, batch, own + made, header), {}
+        _with_reach(header, network, batch), network, _entity_probe(network, batch, own + made, header), {}
     )
 
 
@@ -127,7 +125,7 @@ def _with_reach(header: Header, network: AlignmentNetwork, batch: Sequence[Featu
     return header.model_copy(update={"encoders": encoders})
 
 
-def _witness(
+def _entity_probe(
     network: AlignmentNetwork, batch: Sequence[Features], examples: Sequence[Example], header: Header
 ) -> torch.Tensor | None:
     # A picture on its own comes last and wins, since words beside it may name another entity.
@@ -143,7 +141,7 @@ def _witness(
     entities = [
         [name in examples[row].slots["entity"] for name in header.labels["entity"]] for row in shown.values()
     ]
-    return fit_witness(features.flatten(1), torch.tensor(entities).float())
+    return fit_entity_probe(features.flatten(1), torch.tensor(entities).float())
 
 
 def _targets(examples: Sequence[Example], header: Header) -> torch.Tensor:

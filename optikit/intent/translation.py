@@ -6,14 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from optikit.core.errors import InputError, NoResultError
-from optikit.intent.answers import catalogue_schema, evidence_schema
+from optikit.intent.answers import catalogue_schema, evidence_schema, grounded, parse_answer
 from optikit.intent.catalogue import Catalogue, load_catalogue
-from optikit.intent.checking import grounded, parse_answer
 from optikit.intent.defaults import AUDIO_ENCODER
 from optikit.intent.evidence import Evidence, gather
-from optikit.intent.hearing import mend
 from optikit.intent.prompt import LanguageModel, Messages, conversation
 from optikit.intent.refusals import IncompleteIntentError
+from optikit.intent.respelling import respell
 from optikit.intent.slots import Chances, Perception
 from optikit.intent.utterance import Utterance, check_length
 from optikit.strategy import Strategy
@@ -76,17 +75,19 @@ def interpret(
     propose: bool = False,
     user: str | None = None,
 ) -> Translation:
-    heard = mend(sensed.transcript, catalogue, sensed.chances) if sensed.transcript else ""
+    heard = respell(sensed.transcript, catalogue, sensed.chances) if sensed.transcript else ""
     words = "; ".join(filter(None, [text.strip(), heard]))
     try:
         found = gather(Utterance(words, catalogue), sensed)
-        if found.doubts and (model is None or model.narrowed):
-            raise IncompleteIntentError(found.doubts[0])
+        if found.ambiguities and (model is None or model.narrowed):
+            raise IncompleteIntentError(found.ambiguities[0])
         messages = conversation(words, sensed.chances, catalogue, propose=propose)
         strategy = _ask(model or _default_model(), messages, found, propose)
     except IncompleteIntentError as error:
         context = [*([f'heard "{heard}"'] if heard else []), *sensed.notes]
-        raise IncompleteIntentError("\n".join([str(error), *context]), error.lacking) from None
+        raise IncompleteIntentError(
+            "\n".join([error.cause, *context]), error.lacking, name=error.name
+        ) from None
     strategy = Strategy.parse(dict(strategy) | {"user": user})
     notes = (*sensed.notes, *_notes(strategy, found))
     return Translation(strategy, words, sensed.chances, _sources(strategy, found), notes)
@@ -125,8 +126,8 @@ def _sources(strategy: Strategy, found: Evidence) -> dict[str, str]:
 
 def _notes(strategy: Strategy, found: Evidence) -> Iterator[str]:
     catalogue = found.said.catalogue
-    for doubt in found.doubts:
-        yield f"check the language model's reading: {doubt}"
+    for ambiguity in found.ambiguities:
+        yield f"check the language model's reading: {ambiguity}"
     for reading in found.readings:
         yield f'"{reading}" was taken for a report, not for a goal'
     for goal in strategy.goals:

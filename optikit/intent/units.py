@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cache
 
-from optikit.intent.words import key, split
+from optikit.intent.english import key, split
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from itertools import islice
 from optikit.core.errors import InputError
 from optikit.intent import english
 from optikit.intent.catalogue import FILLERS, Catalogue, Kind, Measured
+from optikit.intent.english import is_number, key, split
 from optikit.intent.units import SECOND, Unit, leading_unit
-from optikit.intent.words import is_number, key, split
 
 MAX_CHARACTERS = 2000
 _NEVER_NEGATIVE = ("time", "rate", "energy", "frequency")

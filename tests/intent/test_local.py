@@ -6,8 +6,7 @@ import pytest
 
 from optikit.core.errors import InputError
 from optikit.intent import LocalModel
-from optikit.intent.answers import evidence_schema
-from optikit.intent.checking import grounded, parse_answer
+from optikit.intent.answers import evidence_schema, grounded, parse_answer
 from optikit.intent.evidence import gather
 from optikit.intent.prompt import conversation
 from optikit.intent.slots import Perception

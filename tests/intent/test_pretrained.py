@@ -27,8 +27,7 @@ def test_typed_words_are_translated_and_verified(optikit):
 
 @pytest.mark.skipif(not shutil.which("espeak-ng"), reason="needs espeak-ng")
 def test_speech_about_a_picture_with_bert_wav2vec2_and_resnet(optikit, tmp_path):
-    from optikit.intent.gauges import draw_gauge
-    from optikit.intent.generation import synthesise
+    from optikit.intent.generation import draw_gauge, synthesise
 
     (tmp_path / "plant.toml").write_text(PLANT)
     plant, aligner = f"--catalogue={tmp_path / 'plant.toml'}", tmp_path / "plant.aligner"

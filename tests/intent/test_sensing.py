@@ -7,8 +7,8 @@ from PIL import Image
 
 from optikit.core.errors import InputError
 from optikit.intent import Catalogue, IncompleteIntentError, load_catalogue
-from optikit.intent.hearing import mend
 from optikit.intent.media import read_audio, read_image
+from optikit.intent.respelling import respell
 from optikit.intent.slots import Perception
 from optikit.intent.translation import interpret
 from tests.intent.answers import FirstChoice
@@ -41,8 +41,8 @@ def test_mending_never_changes_a_number_or_a_label():
     plant = Catalogue.parse(
         {"entities": {"line_2": {}, "bay_b": {}}, "metrics": {"lag": {"better": "lower"}}}
     )
-    assert mend("lyne two", plant, {}) == "line 2"
-    assert mend("line three bay c", plant, {"entity": {"line_2": 1, "bay_b": 1}}) == "line 3 bay c"
+    assert respell("lyne two", plant, {}) == "line 2"
+    assert respell("line three bay c", plant, {"entity": {"line_2": 1, "bay_b": 1}}) == "line 3 bay c"
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_mending_never_changes_a_number_or_a_label():
     ],
 )
 def test_a_garbled_unit_never_gains_an_unusual_prefix(heard, mended):
-    assert mend(heard, load_catalogue(), {}) == mended
+    assert respell(heard, load_catalogue(), {}) == mended
 
 
 def test_the_aligner_restores_a_bound_lost_in_speech(read):

@@ -1,5 +1,7 @@
 """What typed words give, under a model that adds nothing of its own."""
 
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -50,6 +52,11 @@ def test_the_request_of_the_manual(catalogue):
         ("never let camera lag exceed 9 ms and loss exceed 2%", "latency <= 9, packet_loss <= 2"),
         ("camera lag no more than 9 ms and throughput below 4", "latency <= 9, throughput < 4"),
         ("make sure camera lag is under 9 ms, loss is under 2%", "latency < 9, packet_loss < 2"),
+        ("keep camera loss under 2% so latency is under 7 ms", "packet_loss < 2, latency < 7"),
+        ("Keep camera loss under 2%. The latency target is under 7 ms", "packet_loss < 2, latency < 7"),
+        ("Keep camera loss under 2%. Latency is above 40 ms", "packet_loss < 2"),
+        ("camera latency is 40 ms; reserve bandwidth to stay under 9 ms", "latency < 9"),
+        ("camera latency is under 20 ms now, get it under 15 ms", "latency < 15"),
     ],
 )
 def test_goals(text, goals, catalogue):
@@ -130,6 +137,13 @@ def test_lists_of_entities(catalogue):
         ("keep camera latency under 15 ms and improve throughput", "clarity", "throughput has no threshold"),
         ("camera latency under 15 ms and conveyor loss under 1%", "clarity", "a request for each"),
         ("keep camera latency under 5 ms and above 9 ms", "clarity", "can never both hold"),
+        ("show me a chart of latency for the camera", "intent", "asks for no goal"),
+        ("Keep camera loss under 2%. Latency is under 7 ms", "clarity", "a report or a goal"),
+        ("Keep camera loss under 2%. The latency target is 7 ms", "clarity", 'what "7 ms" is for'),
+        ("keep camera latency under 9 ms and priority above 3", "clarity", 'what "3" is for'),
+        ("keep camera latency under 9 ms and don't set priority to 3", "clarity", 'what "3" is for'),
+        ("keep camera latency under 9 ms; do not raise its priority to 7", "clarity", 'what "7" is for'),
+        ("keep camera latency under 9 ms, not for 2 minutes", "clarity", 'what "2 min" is for'),
     ],
 )
 def test_what_is_lacking_is_named(text, lacking, message, catalogue):
@@ -172,29 +186,84 @@ def test_another_plant():
         strategy("keep signal on line 3 above -70 dBm", plant)
 
 
+def outcome(text, catalogue):
+    """The translation, or the refusal. Any other error fails the test."""
+    try:
+        return translate(text, catalogue=catalogue, model=FirstChoice())
+    except IncompleteIntentError as refusal:
+        return refusal
+
+
+_LACKING = {
+    "no threshold": "threshold",
+    "unknown entity": "entity",
+    "unknown metric": "metric",
+    "remark": "intent",
+    "chatter": "intent",
+}
+
+
 def test_generated_sentences_mean_what_their_labels_say(catalogue, tmp_path):
-    for generated in Generator(catalogue, tmp_path).texts(200):
-        try:
-            found = strategy(generated.example.text, catalogue)
-        except IncompleteIntentError:
-            found = None
-        assert found == generated.strategy, generated.example.text
+    for generated in Generator(catalogue, tmp_path).texts(400):
+        text = generated.example.text
+        if generated.flaw:
+            assert outcome(text, catalogue).lacking == _LACKING[generated.flaw], text
+        else:
+            assert strategy(text, catalogue) == generated.strategy, text
 
 
-_WORDS = (
-    "keep camera belt latency loss under above not and , . for the 15 2 ms % minutes priority boiler is < by"
+# What may stand beside a request, and what it adds to the strategy.
+_CLAUSES = {
+    "keep camera latency under 7 ms": "latency < 7",
+    "loss must not exceed 2%": "packet_loss <= 2",
+    "the throughput target is above 15": "throughput > 15",
+    "set priority to 3": "qos_adjustment(priority=3)",
+    "reserve 40% of the link": "bandwidth_allocation(share=40)",
+    "energy was 9 mJ": None,
+    "latency is 40 ms": None,
+    "do not reroute it": None,
+    "thanks": None,
+}
+
+
+@given(st.permutations(list(_CLAUSES)), st.integers(0, 4), st.sampled_from([". ", "; ", "! "]))
+def test_sentences_in_any_order_each_give_their_part(catalogue, order, count, stop):
+    said = [one for one in order if one in order[:count] or "camera" in one]
+    found = strategy(stop.join(said), catalogue)
+    assert set(map(str, (*found.goals, *found.actions))) == {_CLAUSES[one] for one in said} - {None}
+
+
+_WORDS = "keep camera belt latency loss under above not and , . for the ms % priority boiler is < by"
+
+
+@given(
+    st.lists(
+        st.sampled_from([*_WORDS.split(), "15", "2"]) | st.text(",;?'_&/\u00e9\0", max_size=3), max_size=8
+    ),
+    st.integers(0, 5),
 )
-
-
-@given(st.lists(st.sampled_from(_WORDS.split()) | st.text(max_size=3), max_size=8), st.integers(0, 5))
-def test_any_words_give_a_message_or_thresholds_that_were_said(catalogue, noise, position):
+def test_any_words_are_refused_or_have_each_number_accounted_for(catalogue, noise, position):
     words = ["keep", "camera", "latency", "under", "7", "ms"]
     words[position:position] = noise
-    try:
-        found = strategy(" ".join(words), catalogue)
-    except InputError:
-        return
-    assert 7 in {goal.value for goal in found.goals} or {"is", "priority"} & set(noise)
+    found = outcome(" ".join(words), catalogue)
+    assert isinstance(found, IncompleteIntentError) or numbers_in(found) == sorted(
+        int(word) for word in words if word.isdigit()
+    )
+
+
+def numbers_in(translation):
+    """Its thresholds, the parameters that are no defaults, and the reports that its notes quote."""
+    notes, found = " ".join(translation.notes), translation.strategy
+    given = [
+        x for action in found.actions for name, x in action.params.items() if f"no {name} was" not in notes
+    ]
+    reported = re.findall(r'"(\d+)[^"]*" was taken for a report', notes)
+    return sorted([*(goal.value for goal in found.goals), *given, *map(int, reported)])
+
+
+@given(st.text(min_size=1, max_size=12).filter(str.strip))
+def test_any_short_text_is_refused_with_a_reason(catalogue, text):
+    assert outcome(text, catalogue).lacking in ("intent", "entity")
 
 
 def test_a_long_request_is_refused(catalogue):

@@ -7,8 +7,8 @@ import transformers as hf
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from optikit.intent.catalogue import EXAMPLE
-from optikit.intent.phrasebook import Phrasebook
-from optikit.intent.words import split
+from optikit.intent.english import split
+from optikit.intent.sentences import Phrasebook
 
 SMALL = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
 

@@ -1,13 +1,13 @@
-"""Mending a transcript. Wav2Vec2 spells by ear, so "ultrasonic module" arrives as "ultrasanic madule"."""
+"""Respelling a transcript. Wav2Vec2 spells by ear: "ultrasonic module" arrives as "ultrasanic madule"."""
 
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 
 from optikit.intent import english
 from optikit.intent.catalogue import Catalogue, spellings
+from optikit.intent.english import is_number, key, split
 from optikit.intent.slots import SURE, Chances, likely
 from optikit.intent.units import PERIODS
-from optikit.intent.words import is_number, key, split
 
 _CLOSE = 0.8  # the share of letters in common from which words are taken for a name
 _CLOSE_IF_EXPECTED = 0.6
@@ -21,10 +21,10 @@ _KEPT_AT_EDGES = (
 )
 
 
-def mend(transcript: str, catalogue: Catalogue, chances: Chances) -> str:
+def respell(transcript: str, catalogue: Catalogue, chances: Chances) -> str:
     """Respell near misses of names and units; farther ones if the aligner is sure. Numbers never change."""
     words = split(transcript)
-    # A doubtful unit that the plant does not use still competes, but where it wins the words stay as heard.
+    # A unit that the plant does not use still competes, but where it wins the words stay as heard.
     unusual = {unit.spoken for unit in catalogue.units if unit not in (*catalogue.own_units, *PERIODS)}
     matches = [
         (score, end - start, start, end, spelling, spelling not in unusual or ratio >= _CLOSE_OTHER_UNIT)
