@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import optikit
 from optikit.data.samples import FederatedData
+from optikit.federated.engine import TrainedModel
 from optikit.federated.hierarchical.rounds import train_hierarchical
 from optikit.federated.hierarchical.settings import TrainingSettings
-from optikit.federated.scoring import TrainedModel
 from optikit.federated.settings import ModelSettings
 
 

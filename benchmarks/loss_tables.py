@@ -14,7 +14,7 @@ import json
 from pathlib import Path
 
 import optikit as ok
-from optikit.objectives.loss import Request
+from optikit.objectives.loss import Job
 from optikit.optimizers.nested.points import every_setting
 from optikit.study.processes import available_cores
 from optikit.study.runner import Safeguards, open_dispatcher
@@ -29,7 +29,7 @@ def build(name, data, workers):
     objective = ok.load_objective(OBJECTIVES[name], data=data, space="hierarchical")
     keys = list(every_setting(objective.space.subspace(KEY)))
     rows = []
-    for key, trained in zip(keys, train(objective, [Request(key) for key in keys], workers), strict=True):
+    for key, trained in zip(keys, train(objective, [Job(key) for key in keys], workers), strict=True):
         curve = trained.training.curves["validation_loss"][: trained.key.rounds]
         losses = (curve[len(curve) // 4 - 1], curve[len(curve) // 2 - 1], curve[-1])
         rows.append([*key.values(), *(f"{loss:.5f}" for loss in losses)])
@@ -40,7 +40,7 @@ def build(name, data, workers):
 def build_fresh(name, data, workers):
     objective = ok.load_objective(OBJECTIVES[name], data=data, space="hierarchical")
     keys = json.loads((FOLDER.parent / ".progress" / f"winners-{name}.json").read_text())
-    requests = [Request(dict(zip(KEY, key, strict=True)), seed) for key in keys for seed in FRESH_SEEDS]
+    requests = [Job(dict(zip(KEY, key, strict=True)), seed) for key in keys for seed in FRESH_SEEDS]
     losses = iter(
         objective.metrics_of(t.training, t.key)["loss"] for t in train(objective, requests, workers)
     )

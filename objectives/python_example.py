@@ -47,6 +47,7 @@ def time(params: dict) -> float:
 
 
 # The name and version keep its losses in the loss table. Raise the version whenever `loss` changes.
+# After a change to `time`, keep it and run into a new folder: that trains nothing twice.
 objective = ok.LossTimeObjective(
     space,
     loss=loss,

@@ -12,7 +12,7 @@ from optikit.core.errors import (
     StorageError,
 )
 from optikit.core.evaluation import Evaluation
-from optikit.objectives.base import Objective
+from optikit.objectives.base import Objective, Request
 from optikit.objectives.files import load_objective
 from optikit.objectives.loss_time import LossTimeObjective
 from optikit.optimizers import Candidate, Optimizer, create_optimizer, optimizer_names
@@ -40,6 +40,7 @@ __all__ = [
     "OptikitError",
     "Optimizer",
     "Permutation",
+    "Request",
     "Result",
     "ResumeError",
     "Space",

@@ -44,3 +44,13 @@ def optikit(tmp_path, monkeypatch, capsys):
         return ended.value.code, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def rounds_trained(monkeypatch):
+    """Grows by one for each round that the engine trains in this process."""
+    from optikit.federated import engine
+
+    rounds, advance = [], engine._advance
+    monkeypatch.setattr(engine, "_advance", lambda *arguments: rounds.append(advance(*arguments)))
+    return rounds

@@ -15,8 +15,8 @@ from optikit.bridges.optuna_coding import Coding
 from optikit.core.errors import InputError, located
 from optikit.core.evaluation import Evaluation
 from optikit.core.randomness import generator
-from optikit.objectives.base import Objective
-from optikit.optimizers.base import Candidate, Optimizer
+from optikit.objectives.base import Objective, Request
+from optikit.optimizers.base import Candidate, Optimizer, StopReason
 from optikit.optimizers.registry import build_optimizer, define_problem, optimizer_class
 
 _FINISHED = (TrialState.COMPLETE, TrialState.PRUNED, TrialState.FAIL)
@@ -119,7 +119,7 @@ class OptunaSampler(optuna.samplers.BaseSampler):
         overtaken = any(_evaluation(study, one, one.state, one.values).rank < self._best for one in news)
         if self._optimizer and not overtaken:
             batch = self._optimizer.ask()
-            if self._optimizer.stopped_by != "budget":
+            if self._optimizer.stopped_by is not StopReason.BUDGET:
                 return batch
         return self._start(study, coding, [trial for trial in finished if _fits(trial, coding)]).ask()
 
@@ -133,7 +133,9 @@ class OptunaSampler(optuna.samplers.BaseSampler):
         self._optimizer = build_optimizer(self._name, problem, self._settings)
         if past:
             evaluations = [_evaluation(study, trial, trial.state, trial.values) for trial in past]
-            self._optimizer.go_on_from([coding.from_optuna(trial.params) for trial in past], evaluations)
+            self._optimizer.go_on_from(
+                [Request(coding.from_optuna(trial.params)) for trial in past], evaluations
+            )
             self._best = min(evaluation.rank for evaluation in evaluations)
         return self._optimizer
 

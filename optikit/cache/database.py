@@ -1,9 +1,9 @@
 """What the study store and the loss table share: a versioned SQLite file, and its faults in plain words."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from optikit.core.errors import StorageError
@@ -24,10 +24,16 @@ class DamagedFileError(StorageError):
 
 @dataclass(frozen=True)
 class Format:
+    """A new file is made in format 1 and migrated like any other, so there is one road to each format."""
+
     what: str
     application_id: int
-    version: int
-    schema: Sequence[str]
+    schema: Sequence[str]  # of format 1
+    migrations: Mapping[int, Sequence[str]] = field(default_factory=dict)  # by the format that they lead to
+
+    @property
+    def version(self) -> int:
+        return max(self.migrations, default=1)
 
     def create_if_empty(self, connection: sqlite3.Connection) -> None:
         if _is_empty(connection):
@@ -36,17 +42,30 @@ class Format:
                     for statement in self.schema:
                         connection.execute(statement)
                     connection.execute(f"PRAGMA application_id = {self.application_id}")
-                    connection.execute(f"PRAGMA user_version = {self.version}")
+                    connection.execute("PRAGMA user_version = 1")
 
     def check(self, connection: sqlite3.Connection, path: Path) -> None:
         if connection.execute("PRAGMA application_id").fetchone()[0] != self.application_id:
             raise DamagedFileError(f"{path}: not an optikit {self.what}")
-        version = connection.execute("PRAGMA user_version").fetchone()[0]
-        if version > self.version:
+        if (version := _version_of(connection)) > self.version:
             raise StorageError(
                 f"{path}: this {self.what} has format {version}, and this optikit reads up to format "
                 f"{self.version}; upgrade optikit to open it"
             )
+
+    def migrated(self, connection: sqlite3.Connection, *, in_place: bool) -> sqlite3.Connection:
+        """The file in today's format, all at once or not at all. Unless `in_place`, as a copy in memory."""
+        if _version_of(connection) == self.version:
+            return connection
+        if not in_place:
+            original, connection = connection, sqlite3.connect(":memory:", isolation_level=None)
+            original.backup(connection)
+        with transaction(connection):
+            for version in range(_version_of(connection) + 1, self.version + 1):
+                for statement in self.migrations[version]:
+                    connection.execute(statement)
+            connection.execute(f"PRAGMA user_version = {self.version}")
+        return connection
 
     @contextmanager
     def faults(self, path: Path) -> Iterator[None]:
@@ -88,3 +107,7 @@ def transaction(connection: sqlite3.Connection) -> Iterator[None]:
 
 def _is_empty(connection: sqlite3.Connection) -> bool:
     return connection.execute("SELECT 1 FROM sqlite_master").fetchone() is None
+
+
+def _version_of(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("PRAGMA user_version").fetchone()[0])

@@ -3,19 +3,21 @@
 import hashlib
 import json
 import logging
+import os
 import sqlite3
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from filelock import FileLock, Timeout
 
+from optikit.cache.checkpoints import Checkpoints
 from optikit.cache.database import BUSY_SECONDS, DamagedFileError, Format
 from optikit.cache.folder import cache_folder
-from optikit.core.values import digest_of
 from optikit.space import Params
 
 
@@ -27,10 +29,8 @@ class LossKey:
     params: Params
     digest: str
     rounds: int = 0  # an entry with at least this many rounds answers
-
-    @classmethod
-    def of(cls, family: Any, params: Params, *, also: Any = None, rounds: int = 0) -> "LossKey":
-        return cls(digest_of(family), params, digest_of([family, params, also]), rounds)
+    lineage: str | None = None  # shared by trainings that can go on from each other's checkpoints
+    former: str | None = None  # the digest under which an earlier release kept this entry
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,9 @@ class Training:
     curves: Mapping[str, list[float]] = field(default_factory=dict)
     seconds: float = 0.0
     weights: bytes | None = None  # an .npz archive
+    checkpoint: bytes | None = field(
+        default=None, repr=False
+    )  # on its way from a worker; no part of the entry
 
     @property
     def rounds(self) -> int:
@@ -59,7 +62,6 @@ Release = Callable[[], object]
 FORMAT = Format(
     what="loss table",
     application_id=0x4F4B4C54,
-    version=1,
     schema=(
         """CREATE TABLE trainings (
             digest TEXT PRIMARY KEY, family TEXT NOT NULL, params TEXT NOT NULL, rounds INTEGER NOT NULL,
@@ -71,20 +73,59 @@ _ENTRIES_IN_MEMORY = 4096
 _TURN_POLL_SECONDS = 0.002
 
 
-class LossTable(Protocol):
+@dataclass(frozen=True)
+class Claim:
+    """The sole right to train one key, and the checkpoint to start from."""
+
+    table: "LossTable"
+    key: LossKey
+    release: Release
+
+    def checkpoint(self) -> bytes | None:
+        checkpoints, lineage = self.table.checkpoints, self.key.lineage
+        return checkpoints.latest(lineage, self.key.rounds) if checkpoints and lineage else None
+
+    def fulfil(self, training: Training) -> Training:
+        """The checkpoint goes first: after a kill between the two, it gives the entry for nothing."""
+        if self.table.checkpoints and self.key.lineage and training.checkpoint:
+            self.table.checkpoints.put(self.key.lineage, self.key.rounds, training.checkpoint)
+        entry = replace(training, checkpoint=None)
+        self.table.put(self.key, entry)
+        return entry
+
+
+class LossTable(ABC):
+    checkpoints: Checkpoints | None = None
+
+    @abstractmethod
     def get(self, key: LossKey) -> Training | None:
         """The entry for `key`, if there is one with enough rounds."""
 
+    @abstractmethod
     def put(self, key: LossKey, training: Training) -> None: ...
 
-    def claim(self, key: LossKey) -> Release | None:
-        """The sole right to train `key`, until the returned function is called. None if another has it."""
+    @abstractmethod
+    def lock(self, key: LossKey) -> Release | None:
+        """Keep others from training `key` until the returned function is called. None if another has it."""
 
+    @abstractmethod
     def params_of(self, family: str) -> list[Params]:
         """The parameters of every entry in `family`."""
 
+    def get_or_claim(self, key: LossKey) -> Training | Claim | None:
+        """The entry, or else the right to train it. None while another has that right."""
+        if training := self.get(key):
+            return training
+        if (release := self.lock(key)) is None:
+            return None
+        with ExitStack() as held:
+            held.callback(release)
+            return self.get(key) or Claim(
+                self, key, held.pop_all().close
+            )  # its last holder may have finished
 
-class MemoryTable:
+
+class MemoryTable(LossTable):
     """For a function without a name and version, which nothing could recognise in another process."""
 
     def __init__(self) -> None:
@@ -101,7 +142,7 @@ class MemoryTable:
     def put(self, key: LossKey, training: Training) -> None:
         self._entries[key.digest] = key, training
 
-    def claim(self, key: LossKey) -> Release | None:
+    def lock(self, key: LossKey) -> Release | None:
         ticket = object()
         if self._claims.setdefault(key.digest, ticket) is not ticket:  # one atomic step, so threads are safe
             return None
@@ -111,12 +152,13 @@ class MemoryTable:
         return [key.params for key, _ in self._entries.values() if key.family == family]
 
 
-class DiskTable:
+class DiskTable(LossTable):
     """One SQLite file in the cache folder. No connection stays open, so it may be forked or pickled."""
 
     def __init__(self, folder: Path | None = None) -> None:
         self.folder = folder or cache_folder()
         self.path = self.folder / "losses.db"
+        self.checkpoints: Checkpoints = Checkpoints(self.folder / "checkpoints")
         self._recent: dict[str, Training] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -132,6 +174,8 @@ class DiskTable:
         training = self._recent.get(key.digest)
         if training is None or training.rounds < key.rounds:
             training = self._read(key)
+        if training is None and key.former:
+            training = self._read(replace(key, digest=key.former))
         return training
 
     def put(self, key: LossKey, training: Training) -> None:
@@ -147,7 +191,7 @@ class DiskTable:
         )
         self._remember(key, training)
 
-    def claim(self, key: LossKey) -> Release | None:
+    def lock(self, key: LossKey) -> Release | None:
         # The system drops a file lock with its process, so a killed run blocks nobody.
         lock = FileLock(self.folder / "locks" / key.digest, thread_local=False)
         with FORMAT.faults(self.path):
@@ -177,17 +221,20 @@ class DiskTable:
             "trainings": entries,
             "training_seconds": seconds,
             "bytes": self.path.stat().st_size if self.path.exists() else 0,
+            "checkpoints": len(sizes := self.checkpoints.sizes()),
+            "checkpoint_bytes": sum(sizes),
             "set_aside": [str(path) for path in self._damaged_copies()],
         }
 
     def clear(self) -> int:
-        """Empty the table and remove damaged copies. Returns how many trainings it held."""
+        """Empty the table, and remove checkpoints and damaged copies. Returns how many trainings it held."""
         held: int = self.summary()["trainings"]
         self._recent.clear()
         if self.path.exists():
             self._execute("DELETE FROM trainings")
             self._execute("VACUUM")
         with FORMAT.faults(self.path):
+            self.checkpoints.clear()
             for path in self._damaged_copies():
                 path.unlink()
         return held
@@ -243,7 +290,8 @@ class DiskTable:
             ) as connection:
                 FORMAT.create_if_empty(connection)
                 FORMAT.check(connection, self.path)
-                return connection.execute(statement, values).fetchall()
+                current = FORMAT.migrated(connection, in_place=os.access(self.folder, os.W_OK))
+                return current.execute(statement, values).fetchall()
 
     def _set_aside(self, reason: str) -> None:
         aside = self.folder / f"losses.damaged-{time.time_ns()}.db"

@@ -24,5 +24,8 @@ def cache(
         return
     worth, size = shown(summary["training_seconds"]), summary["bytes"] / 1e6
     say(f"{summary['path']}: {summary['trainings']:,} trainings, worth {worth} s, in {size:.1f} MB")
+    if summary["checkpoints"]:
+        count, size = summary["checkpoints"], summary["checkpoint_bytes"] / 1e6
+        say(f"{table.checkpoints.folder}: {count:,} checkpoints, in {size:.1f} MB")
     for path in summary["set_aside"]:
         say(f"{path}: damaged, and set aside")

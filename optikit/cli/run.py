@@ -17,6 +17,7 @@ from optikit.cli.options import Changes, Data, Json, parse_assignments
 from optikit.cli.report import conclude
 from optikit.cli.terminal import console, printable, say, shown
 from optikit.core.errors import InputError
+from optikit.optimizers.base import StopReason
 from optikit.study.definition import Study, load_study
 from optikit.study.execution import execute_study
 from optikit.study.plan import RunPlan
@@ -147,7 +148,7 @@ class _StudyProgress:
         self._ended += 1
         self._evaluations += len(result.trials)
         self._trained += result.trained
-        self.cut_short |= result.stopped_by == "time_limit"
+        self.cut_short |= result.stopped_by == StopReason.TIME_LIMIT
 
     def answering(self) -> None:
         self.cut_short |= self._ended < self._runs

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from optikit.core.errors import InputError
+from optikit.core.ranking import Rank, rank_of
 
 _MAX_ERROR_LENGTH = 2000
 
@@ -35,9 +36,9 @@ class Evaluation:
         return self.value is not None and self.violation == 0
 
     @property
-    def rank(self) -> tuple[float, float]:
+    def rank(self) -> Rank:
         """Sorts the best first: feasible by value, then infeasible by violation, then failed."""
-        return (math.inf, math.inf) if self.value is None else (self.violation, self.value)
+        return rank_of(self.value, self.violation)
 
 
 def as_evaluation(result: Any) -> Evaluation:

@@ -4,6 +4,8 @@ import zlib
 
 import numpy as np
 
+MAX_SEED = 2**63 - 1  # the largest that a store holds
+
 
 def generator(seed: int, purpose: str, *indices: int) -> np.random.Generator:
     """An independent stream, so that drawing more for one purpose never shifts another."""

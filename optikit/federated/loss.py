@@ -1,9 +1,9 @@
 """Federated training as a `Loss`: a configuration's settings, its key and its outcome, for any protocol."""
 
 import io
-import time
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -15,14 +15,16 @@ from optikit.data import Dataset
 from optikit.data.partitions import partition
 from optikit.data.samples import FederatedData
 from optikit.data.settings import PartitionSettings
+from optikit.federated.engine import Federation, Protocol, TrainedModel, train
 from optikit.federated.models.description import model_identity
 from optikit.federated.models.references import SourceSnapshot
-from optikit.federated.scoring import TrainedModel
-from optikit.federated.settings import LocalTraining, ModelSettings
+from optikit.federated.servers import ServerSettings
+from optikit.federated.settings import ModelSettings
 from optikit.federated.trainers.base import NUMERICS_VERSION
-from optikit.objectives.loss import Loss, Request
+from optikit.federated.trainers.choice import choose_trainer
+from optikit.objectives.loss import Job, Loss
 
-ProtocolSettings = TypeVar("ProtocolSettings", bound=LocalTraining)
+ProtocolSettings = TypeVar("ProtocolSettings", bound=ServerSettings)
 
 # A search-space name and the [model] key that it sets.
 MODEL_PARAMS = {"model": "kind", **{key: key for key in ("hidden_size", "depth", "dropout", "batch_norm")}}
@@ -31,10 +33,11 @@ _KEYS_IN_MEMORY = 10_000
 
 
 class FederatedLoss(Loss, Generic[ProtocolSettings]):
-    """A protocol adds how it trains and what its outcome depends on. `training` is its [training] table."""
+    """A protocol adds its rounds, and whatever else they depend on. `training` is its [training] table."""
 
     protocol: ClassVar[str]
     time_params: ClassVar[tuple[str, ...]] = ()  # parameters that change the time alone
+    rounds_param: ClassVar[str | None] = "global_rounds"
 
     def __init__(
         self,
@@ -55,17 +58,36 @@ class FederatedLoss(Loss, Generic[ProtocolSettings]):
         return {**vars(self), "_partitions": {}, "_keys": {}}
 
     @abstractmethod
-    def run(
-        self, model: ModelSettings, training: ProtocolSettings, seed: int, final: bool
-    ) -> TrainedModel: ...
+    def plug_in(
+        self, federation: Federation, model: ModelSettings, training: ProtocolSettings
+    ) -> Protocol[Any]:
+        """The protocol's rounds for this configuration."""
 
-    @abstractmethod
     def depends_on(self, model: ModelSettings, training: ProtocolSettings, final: bool) -> Any:
         """As JSON, all that the outcome depends on besides data, partition, model and seed."""
+        own = training.loss_key()
+        if final:  # curves answer any shorter training, but weights belong to one length
+            own["global_rounds"] = self.rounds(training)
+        if model.factory:  # a user's random operations depend on how clients are chunked
+            own["memory_limit_mb"] = training.memory_limit_mb
+        return [own, choose_trainer(model, training, self.data())]
+
+    def totals(
+        self, trained: TrainedModel[Any], model: ModelSettings, training: ProtocolSettings
+    ) -> dict[str, float]:
+        """What the entry keeps of the last state, besides the curves."""
+        return {}
 
     def rounds(self, training: ProtocolSettings) -> int:
         """How long an entry's curves must be to answer; 0 where any entry under the key does."""
-        return 0
+        return int(getattr(training, self.rounds_param)) if self.rounds_param else 0
+
+    def run(self, model: ModelSettings, training: ProtocolSettings, job: Job) -> TrainedModel[Any]:
+        seed, plug_in = self.seed_of(job), partial(self.plug_in, model=model, training=training)
+        parts = plug_in, self.data(seed), model, training
+        return train(
+            *parts, rounds=self.rounds(training), seed=seed, final=job.final, checkpoint=job.checkpoint
+        )
 
     def data(self, seed: int | None = None) -> FederatedData:
         """The training samples as dealt out under a training seed."""
@@ -92,41 +114,41 @@ class FederatedLoss(Loss, Generic[ProtocolSettings]):
         model["factory"], training["loss"] = self._factory.reference(), self._loss_function.reference()
         return ModelSettings.parse(model), self.training.parse(training)
 
-    def key(self, request: Request) -> LossKey:
-        wanted = (repr(request.params), request.seed, request.final)
+    def key(self, job: Job) -> LossKey:
+        wanted = (repr(job.params), job.seed, job.final)
         if wanted not in self._keys:
             if len(self._keys) >= _KEYS_IN_MEMORY:
                 self._keys.clear()
-            self._keys[wanted] = self._work_out_key(request)
+            self._keys[wanted] = self._work_out_key(job)
         return self._keys[wanted]
 
-    def train(self, request: Request) -> Training:
-        model, training = self.settings(request.params)
-        started = time.perf_counter()
-        trained = self.run(model, training, self._seed_of(request), request.final)
-        seconds = time.perf_counter() - started
-        weights = _archive(trained.weights) if request.final else None
-        return Training(trained.test, trained.curves, seconds, weights)
+    def train(self, job: Job) -> Training:
+        model, training = self.settings(job.params)
+        trained = self.run(model, training, job)
+        metrics = trained.test | self.totals(trained, model, training)
+        weights = _archive(trained.weights) if job.final else None
+        return Training(metrics, trained.curves, trained.seconds, weights, trained.checkpoint)
 
-    def _seed_of(self, request: Request) -> int:
-        return self.seed if request.seed is None else request.seed
+    def seed_of(self, job: Job) -> int:
+        return self.seed if job.seed is None else job.seed
 
-    def _work_out_key(self, request: Request) -> LossKey:
-        model, training = self.settings(request.params)
+    def _work_out_key(self, job: Job) -> LossKey:
+        model, training = self.settings(job.params)
         family = {
             "protocol": self.protocol,
             "numerics": NUMERICS_VERSION,
             "data": self.dataset.fingerprint,
             "partition": self.partitioning.loss_key(),
             "clients": self.client_names if self.partitioning.kind == "column" else len(self.client_names),
-            "seed": self._seed_of(request),
+            "seed": self.seed_of(job),
         }
-        own = self.depends_on(model, training, request.final)
-        digest = digest_of([family, model_identity(model), own, request.final])
+        digests = {
+            final: digest_of([family, model_identity(model), self.depends_on(model, training, final), final])
+            for final in {False, job.final}
+        }
         params = {name: getattr(model, key) for name, key in MODEL_PARAMS.items()} | model.options
-        return LossKey(
-            digest_of(family), params | training.model_dump(mode="json"), digest, self.rounds(training)
-        )
+        params |= training.model_dump(mode="json")
+        return LossKey(digest_of(family), params, digests[job.final], self.rounds(training), digests[False])
 
 
 def _archive(weights: Mapping[str, Any]) -> bytes:

@@ -1,8 +1,8 @@
 """What the federated objectives and their files share, whichever protocol trains the model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 
 from pydantic import Field
 
@@ -18,23 +18,31 @@ from optikit.federated.models.references import anchored_reference
 from optikit.federated.settings import ModelSettings
 from optikit.objectives.charts import Description, learning_curves
 from optikit.objectives.files import Loading, ObjectiveFile
-from optikit.objectives.loss import Request
+from optikit.objectives.loss import Job
 from optikit.objectives.loss_time import LossTimeObjective, Weights
 from optikit.space import Choice, Dimension, Fixed, Float, Int, Params, Permutation, Space
 
 LossOn = Literal["validation", "train"]
 
 
+class Timer(Protocol):
+    """A protocol's clock: the simulated time of a configuration's training, by default under its own seed."""
+
+    def __call__(self, params: Mapping[str, Any], seed: int | None = None) -> float: ...
+
+
 class FederatedObjective(LossTimeObjective):
     """Every parameter is a loss parameter, but for the protocol's `time_params`."""
 
     loss: FederatedLoss[Any]
+    time: Timer
+    identity_covers_time = takes_seed = True
 
     def __init__(
         self,
         space: Space,
         loss: FederatedLoss[Any],
-        time: Callable[[Params], float],
+        time: Timer,
         weights: Weights,
         *,
         loss_on: LossOn,
@@ -42,6 +50,7 @@ class FederatedObjective(LossTimeObjective):
         time_unit: str,
     ) -> None:
         self.loss_on, self.time_unit = loss_on, time_unit
+        self.rounds_param = loss.rounds_param
         self.simulated = loss.dataset.simulated
         scores = ("r2", "mae", "rmse") if loss.dataset.classes is None else ("accuracy",)
         self.metric_names = ("loss", "time", *scores, "train_loss", "validation_loss")
@@ -69,11 +78,13 @@ class FederatedObjective(LossTimeObjective):
             "loss_on": self.loss_on,
         }
 
-    def describe(self, params: Params, training: Training, *, close_up: bool = False) -> Description:
+    def describe(
+        self, params: Params, training: Training, *, seed: int | None = None, close_up: bool = False
+    ) -> Description:
         """What a report shows of this configuration's training. By default all rounds take equally long."""
-        key = self.loss.key(self.request(params))
+        key = self.loss.key(self.job(params, seed))
         rounds = key.rounds or training.rounds
-        time = self.assemble(training, key, self.time_of(params)).metrics["time"]
+        time = self.assemble(training, key, self.time_of(params, seed)).metrics["time"]
         times = [time * done / rounds for done in range(1, rounds + 1)]
         shown = (f"{self.loss_on}_loss", "validation_accuracy", "validation_r2")
         curves = {name: training.curves[name] for name in shown if name in training.curves}
@@ -83,16 +94,19 @@ class FederatedObjective(LossTimeObjective):
     def check_time_param(self, name: str, value: Any) -> None:
         """Refuse a value that one of the protocol's `time_params` cannot take."""
 
+    def _time(self, params: Params, seed: int | None) -> float:
+        return self.time(params, seed)
+
     def _take_space(self, space: Space) -> None:
         """Try each parameter's extremes now, so that a wrong range is refused before any training."""
         self.loss_params = tuple(name for name in space if name not in self.loss.time_params)
         super()._take_space(space)
-        middle = self.request(space.decode([0.5] * space.width)).params
-        self.loss.key(Request(middle))
+        middle = self.job(space.decode([0.5] * space.width)).params
+        self.loss.key(Job(middle))
         for name, dimension in space.items():
             for value in extremes(dimension):
                 if name in self.loss_params:
-                    self.loss.key(Request({**middle, name: value}))
+                    self.loss.key(Job({**middle, name: value}))
                 else:
                     self.check_time_param(name, value)
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,13 +13,6 @@ from optikit.federated.trainers.base import Floats, Trainer
 TRAIN_LOSS_SAMPLES = 2048
 
 
-@dataclass(frozen=True, eq=False)
-class TrainedModel:
-    curves: dict[str, list[float]]  # the global model after each global round; NaN from a divergence on
-    weights: dict[str, NDArray[Any]]  # keyed as the plain torch module's state_dict
-    test: dict[str, float] = field(default_factory=dict)
-
-
 class Scorer:
     """Scores weights on all validation samples, and on the same few training samples every time."""
 
@@ -30,7 +22,9 @@ class Scorer:
 
     def __call__(self, weights: Floats) -> dict[str, float]:
         train_loss = score(self._trainer, weights, self._watched, "train")["train_loss"]
-        return {"train_loss": train_loss} | score(self._trainer, weights, self._validation, "validation")
+        return all_or_nothing(
+            {"train_loss": train_loss} | score(self._trainer, weights, self._validation, "validation")
+        )
 
 
 def score(trainer: Trainer, weights: Floats, samples: Samples, split: str) -> dict[str, float]:
@@ -41,6 +35,11 @@ def score(trainer: Trainer, weights: Floats, samples: Samples, split: str) -> di
 
 def diverged(scores: Mapping[str, float]) -> bool:
     return not all(map(math.isfinite, scores.values()))
+
+
+def all_or_nothing(scores: dict[str, float]) -> dict[str, float]:
+    """A model that has diverged by one score has none."""
+    return dict.fromkeys(scores, math.nan) if diverged(scores) else scores
 
 
 def padded(curve: list[float], rounds: int) -> list[float]:

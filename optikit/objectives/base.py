@@ -5,15 +5,35 @@ import hashlib
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from types import CodeType
 from typing import Any, Self
 
 from optikit.core.errors import InputError
 from optikit.core.evaluation import Evaluation, as_evaluation
-from optikit.core.values import plain
+from optikit.core.randomness import MAX_SEED
+from optikit.core.values import plain, whole_number
 from optikit.space import Params, Space
 from optikit.space.space import as_space
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """A configuration, to be trained for this many `rounds` under this training `seed`.
+
+    None stands for the objective's own.
+    """
+
+    params: Params
+    rounds: int | None = None
+    seed: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.rounds is not None:
+            object.__setattr__(self, "rounds", whole_number("rounds", self.rounds, least=1, most=MAX_SEED))
+        if self.seed is not None:
+            object.__setattr__(self, "seed", whole_number("seed", self.seed, least=0, most=MAX_SEED))
 
 
 class Objective(ABC):
@@ -21,6 +41,8 @@ class Objective(ABC):
 
     cheap = False  # a cheap objective is evaluated in the driver, since a worker would only slow it
     metric_names: tuple[str, ...] | None = None  # where known beforehand, limits are checked against them
+    rounds_param: str | None = None  # the parameter that a request's `rounds` sets
+    takes_seed = False
 
     def __init__(self, space: Mapping[str, Any], *, name: str | None = None, version: object = None) -> None:
         self.space = as_space(space)
@@ -35,6 +57,16 @@ class Objective(ABC):
         """The value alone, or infinity where there is none."""
         value = self.evaluate(params).value
         return math.inf if value is None else value
+
+    def params_of(self, request: Request) -> Params:
+        """The request's parameters, with its rounds among them."""
+        if request.seed is not None and not self.takes_seed:
+            raise InputError("a request names a seed, but this objective takes none", name="seed")
+        if request.rounds is None:
+            return request.params
+        if self.rounds_param is None:
+            raise InputError("a request names rounds, but this objective has none to set", name="rounds")
+        return {**request.params, self.rounds_param: request.rounds}
 
     def identity(self) -> dict[str, Any]:
         """What must stay the same, besides the space, for a stored run to go on."""

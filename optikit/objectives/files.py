@@ -85,7 +85,7 @@ def _sized(table: Mapping[str, Any], size: int | None) -> Mapping[str, Any]:
 
 
 # An objective file's `kind`, and the class that reads such a file.
-_KINDS = {
+KINDS = {
     "asynchronous": "optikit.federated.asynchronous.objective:AsynchronousFile",
     "hierarchical": "optikit.federated.hierarchical.objective:HierarchicalFile",
     "wireless": "optikit.federated.wireless.objective:WirelessFile",
@@ -126,10 +126,10 @@ def open_objective(
         path = find_file("objectives", reference, named_in=named_in)
         content = read_toml(path)
     kind = str(content.get("kind", "python" if "function" in content else "hierarchical"))
-    if kind not in _KINDS:
+    if kind not in KINDS:
         with located(path):
-            raise unknown("kind", kind, _KINDS)
-    reader: type[ObjectiveFile] = resolve_name(_KINDS[kind])
+            raise unknown("kind", kind, KINDS)
+    reader: type[ObjectiveFile] = resolve_name(KINDS[kind])
     loading = Loading(path, content, data, space, {}, {} if shared is None else shared)
     given = [reader.rooted(layer) for layer in layers if layer.values]
     parameters = loading.parameter_names() if given else []

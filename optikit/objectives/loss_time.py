@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import sleep
 from typing import Any, Self
 
@@ -11,9 +11,9 @@ from optikit.cache.table import DiskTable, LossKey, LossTable, MemoryTable, Trai
 from optikit.core.errors import InputError, located, unknown
 from optikit.core.evaluation import Evaluation, as_float
 from optikit.core.values import finite_number
-from optikit.objectives.base import Objective, function_name
-from optikit.objectives.loss import FunctionLoss, Loss, Request
-from optikit.space import Choice, Params, Space
+from optikit.objectives.base import Objective, Request, function_name
+from optikit.objectives.loss import FunctionLoss, Job, Loss
+from optikit.space import Params, Space
 
 CLAIM_POLL_SECONDS = 0.05
 
@@ -47,6 +47,7 @@ class LossTimeObjective(Objective):
     """
 
     time_is_free = True  # False where `time` only estimates what the training's metrics then tell
+    identity_covers_time = False  # a user's `time` can change with nothing else to show for it
 
     def __init__(
         self,
@@ -76,21 +77,32 @@ class LossTimeObjective(Objective):
         self.table: LossTable = DiskTable() if recognisable else MemoryTable()
         self._take_space(self.space)
 
-    def evaluate(self, params: Mapping[str, Any]) -> Evaluation:
-        params = self.check(params)
-        time = self.time_of(params)
-        request = self.request(params)
-        key = self.loss.key(request)
-        return self.assemble(self._fetch(request, key), key, time)
+    def evaluate(self, params: Mapping[str, Any] | Request) -> Evaluation:
+        request = params if isinstance(params, Request) else Request(params)  # type: ignore[arg-type]
+        params = self.params_of(replace(request, params=self.check(request.params)))
+        time = self.time_of(params, request.seed)
+        job = self.job(params, request.seed)
+        key = self.loss.key(job)
+        return self.assemble(self._fetch(job, key), key, time)
 
     def check(self, params: Mapping[str, Any]) -> Params:
-        return self.space.check(params)
+        """The rounds may be among the parameters even where the space lacks them, as in a trial's."""
+        name = self.rounds_param
+        if name is None or name in self.space or not isinstance(params, Mapping) or name not in params:
+            return self.space.check(params)
+        return self.space.check({key: x for key, x in params.items() if key != name}) | {name: params[name]}
 
-    def request(self, params: Mapping[str, Any]) -> Request:
-        return Request({name: params[name] for name in self.loss_params})
+    def job(self, params: Mapping[str, Any], seed: int | None = None, *, final: bool = False) -> Job:
+        names = (*self.loss_params, self.rounds_param)
+        return Job({name: params[name] for name in names if name is not None and name in params}, seed, final)
 
-    def time_of(self, params: Mapping[str, Any]) -> float:
-        time = as_float("the time", self.time(dict(params)))
+    def digest_of(self, request: Request) -> str:
+        """The same for all requests that one training answers, if it is long enough."""
+        return self.loss.key(self.job(self.params_of(request), request.seed)).digest
+
+    def time_of(self, params: Mapping[str, Any], seed: int | None = None) -> float:
+        """The time of the training under `seed`, which may decide who takes part."""
+        time = as_float("the time", self._time(dict(params), seed))
         if not 0 <= time < math.inf:
             raise InputError(f"the time must be finite and at least 0, got {time}")
         return time
@@ -109,10 +121,10 @@ class LossTimeObjective(Objective):
         loss_space = self.space.subspace(self.loss_params)
         example = loss_space.decode([0.5] * loss_space.width)
         known = {}
-        for stored in self.table.params_of(self.loss.key(Request(example)).family):
+        for stored in self.table.params_of(self.loss.key(Job(example)).family):
             try:
                 params = loss_space.check({name: stored[name] for name in loss_space if name in stored})
-                key = self.loss.key(Request(params))
+                key = self.loss.key(Job(params))
             except InputError:
                 continue
             if training := self.table.get(key):
@@ -122,7 +134,7 @@ class LossTimeObjective(Objective):
     def recall(self, packed: bytes, metrics: Mapping[str, float], seconds: float) -> None:
         """Take a stored trial's loss back in, so that a resumed run does not train it again."""
         if isinstance(self.table, MemoryTable) and "loss" in metrics:
-            key = self.loss.key(self.request(self.space.unpack(packed)))
+            key = self.loss.key(self.job(self.space.unpack(packed)))
             if self.table.get(key) is None:
                 self.table.put(
                     key, Training({k: v for k, v in metrics.items() if k != "time"}, seconds=seconds)
@@ -162,23 +174,19 @@ class LossTimeObjective(Objective):
             if name not in space:
                 with located("loss_params"):
                     raise unknown("parameter", name, space)
-            if isinstance(choice := space[name], Choice) and isinstance(self.loss, FunctionLoss):
-                self.loss.distinguish(
-                    [x for x in choice.values if not isinstance(x, int | float | str | tuple)]
-                )
+            if isinstance(self.loss, FunctionLoss):
+                self.loss.take_note_of(space[name].options)
 
-    def _fetch(self, request: Request, key: LossKey) -> Training:
+    def _time(self, params: Params, seed: int | None) -> Any:
+        return self.time(params)
+
+    def _fetch(self, job: Job, key: LossKey) -> Training:
         """The table's entry: found, trained here, or awaited from whoever is training it."""
-        while (training := self.table.get(key)) is None:
-            release = self.table.claim(key)
-            if release is None:
-                sleep(CLAIM_POLL_SECONDS)
-                continue
-            try:
-                if (training := self.table.get(key)) is None:
-                    training = self.loss.train(request)
-                    self.table.put(key, training)
-                return training
-            finally:
-                release()
-        return training
+        while (found := self.table.get_or_claim(key)) is None:
+            sleep(CLAIM_POLL_SECONDS)
+        if isinstance(found, Training):
+            return found
+        try:
+            return found.fulfil(self.loss.train(replace(job, checkpoint=found.checkpoint())))
+        finally:
+            found.release()

@@ -1,26 +1,50 @@
 """Ask and tell, with exact budgets. An algorithm adds `propose` and `observe` and nothing else."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any, ClassVar
 
 from optikit.config.settings import Settings as BaseSettings
 from optikit.core.errors import AskTellError, InputError, located
 from optikit.core.evaluation import Evaluation, as_evaluation
 from optikit.core.randomness import generator
+from optikit.objectives.base import Request
 from optikit.objectives.limits import apply_limits
 from optikit.optimizers.problem import Problem
 from optikit.space import Params
 
 
+class StopReason(StrEnum):
+    BUDGET = "budget"
+    TRAININGS = "trainings"
+    EXHAUSTED = "exhausted"
+    CALLBACK = "callback"
+    TIME_LIMIT = "time_limit"
+
+    @property
+    def is_final(self) -> bool:
+        """Whether the same limits would stop the run at the same place again."""
+        return self not in (StopReason.CALLBACK, StopReason.TIME_LIMIT)
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
 @dataclass(frozen=True, eq=False, slots=True)
 class Candidate:
-    """A configuration to evaluate and hand back to `tell`."""
+    """A configuration to evaluate and hand back to `tell`, with any rounds and seed that were asked for."""
 
     number: int
     params: Params
     trainings: int = 0  # distinct loss keys so far, this candidate's included
+    rounds: int | None = None
+    seed: int | None = None
+
+    @property
+    def request(self) -> Request:
+        return Request(self.params, self.rounds, self.seed)
 
 
 class Optimizer(ABC):
@@ -40,15 +64,15 @@ class Optimizer(ABC):
         self.rng = generator(problem.seed, "search")
         self.evaluations = 0  # candidates handed out
         self.time_calls = 0  # calls of the objective's time function outside evaluations
-        self.stopped_by: str | None = None
+        self.stopped_by: StopReason | None = None
         self._counts_keys = problem.structure is not None or problem.trainings is not None
-        self._keys: set[bytes] = set()
+        self._keys: set[Hashable] = set()
         self._starting_points: list[Params] = []
         self._untold: set[Candidate] = set()
         self._told: dict[int, Evaluation] = {}
 
     @abstractmethod
-    def propose(self) -> list[Params]:
+    def propose(self) -> Sequence[Params | Request]:
         """The next batch, of the algorithm's own size. Empty if nothing is left to try."""
 
     @abstractmethod
@@ -79,7 +103,7 @@ class Optimizer(ABC):
         if self._untold:
             raise AskTellError(f"ask was called while {len(self._untold)} candidates are still untold")
         if self.stopped_by is None and self.evaluations >= self.problem.budget:
-            self.stopped_by = "budget"
+            self.stopped_by = StopReason.BUDGET
         batch = [] if self.stopped_by else self._admit(self._next_proposals())
         self._untold = set(batch)
         if not batch:
@@ -99,16 +123,16 @@ class Optimizer(ABC):
             with located(f"initial[{position}]"):
                 self._starting_points.append(self.space.check(params))
 
-    def go_on_from(self, params: Sequence[Params], evaluations: Sequence[Evaluation]) -> None:
+    def go_on_from(self, requests: Sequence[Request], evaluations: Sequence[Evaluation]) -> None:
         """Count these earlier trials as spent, and learn from them. Only before the first `ask`."""
-        self.rng = generator(self.problem.seed, "search", len(params))  # or it would propose them again
-        self.evaluations = len(params)
+        self.rng = generator(self.problem.seed, "search", len(requests))  # or it would propose them again
+        self.evaluations = len(requests)
         self._starting_points = []
         if self._counts_keys:
-            self._keys = {self.problem.key_space.pack(one) for one in params}
-        self.adopt(params, evaluations)
+            self._keys = set(map(self.problem.loss_key, requests))
+        self.adopt([request.params for request in requests], evaluations)
 
-    def _next_proposals(self) -> list[Params]:
+    def _next_proposals(self) -> Sequence[Params | Request]:
         results = [self._told[number] for number in sorted(self._told)]
         self._told = {}
         if self._starting_points and not results:
@@ -120,18 +144,24 @@ class Optimizer(ABC):
             self.observe(results)
         return self.propose()
 
-    def _admit(self, proposals: list[Params]) -> list[Candidate]:
+    def _admit(self, proposals: Sequence[Params | Request]) -> list[Candidate]:
         """The proposals that fit both limits, up to the first that does not."""
         batch = []
-        for params in proposals[: self.problem.budget - self.evaluations]:
+        for proposal in proposals[: self.problem.budget - self.evaluations]:
+            request = proposal if isinstance(proposal, Request) else Request(proposal)
             if self._counts_keys:
-                key = self.problem.key_space.pack(params)
+                key = self.problem.loss_key(request)
                 if key not in self._keys and self.trainings == self.problem.trainings:
-                    self.stopped_by = "trainings"
+                    self.stopped_by = StopReason.TRAININGS
                     break
                 self._keys.add(key)
-            batch.append(Candidate(self.evaluations, dict(params), self.trainings))
+            batch.append(
+                Candidate(
+                    self.evaluations, dict(request.params), self.trainings, request.rounds, request.seed
+                )
+            )
             self.evaluations += 1
         if not proposals:
-            self.stopped_by = "trainings" if self.trainings == self.problem.trainings else "exhausted"
+            spent = self.trainings == self.problem.trainings
+            self.stopped_by = StopReason.TRAININGS if spent else StopReason.EXHAUSTED
         return batch

@@ -53,7 +53,7 @@ class PopulationOptimizer(Optimizer):
         self._found(np.array([self.space.encode(params[i]) for i in best]), [evaluations[i] for i in best])
 
     def best_member(self) -> int:
-        return min(range(len(self.results)), key=lambda member: self.results[member].rank)
+        return best_first(self.results)[0]
 
     def _found(self, positions: Units, evaluations: Sequence[Evaluation]) -> None:
         self.positions = np.concatenate([self.positions, positions])

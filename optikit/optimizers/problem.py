@@ -1,11 +1,12 @@
 """All that an optimizer may know of its task."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from optikit.objectives.base import Objective
+from optikit.core.errors import InputError
+from optikit.objectives.base import Objective, Request
 from optikit.objectives.limits import Limits
 from optikit.objectives.loss_time import LossTimeObjective, Weights
 from optikit.space import Params, Space
@@ -28,6 +29,8 @@ class Structure:
     cost: Callable[[Mapping[str, Any]], float | None]
     fastest: Callable[[Mapping[str, Any], int], tuple[Params, int] | None]
     known_losses: Callable[[], KnownLosses]
+    rounds_param: str | None
+    digest_of: Callable[[Request], str]
 
     @classmethod
     def of(cls, objective: Objective | None) -> "Structure | None":
@@ -42,6 +45,8 @@ class Structure:
             objective.cost,
             objective.fastest,
             objective.known_losses,
+            objective.rounds_param,
+            objective.digest_of,
         )
 
 
@@ -53,11 +58,35 @@ class Problem:
     trainings: int | None = None
     limits: Limits = field(default_factory=dict)
     structure: Structure | None = None
+    format_1: bool = False  # the run began in a store of that format, and must propose as it did then
+
+    @cached_property
+    def loss_space(self) -> Space:
+        """The parameters that a loss depends on."""
+        return self.space.subspace(self.structure.loss_params) if self.structure else self.space
 
     @cached_property
     def key_space(self) -> Space:
-        """The parameters whose distinct values `trainings` counts."""
-        return self.space.subspace(self.structure.loss_params) if self.structure else self.space
+        """Those that tell trainings apart. The rounds do not, since a longer training answers a shorter."""
+        rounds = self.structure.rounds_param if self.structure and not self.format_1 else None
+        return self.loss_space.subspace(name for name in self.loss_space if name != rounds)
+
+    def loss_key(self, request: Request) -> Hashable:
+        """The same for the requests that count as one of `trainings`."""
+        packed = self.loss_space.pack(request.params), request.seed
+        if self.structure is None or self.format_1:
+            return packed
+        asked = (*packed, request.rounds)
+        if asked not in self._digests:
+            try:
+                self._digests[asked] = self.structure.digest_of(request)
+            except InputError:  # its evaluation fails too, and is stored with the reason
+                self._digests[asked] = asked
+        return self._digests[asked]
+
+    @cached_property
+    def _digests(self) -> dict[Hashable, Hashable]:
+        return {}
 
     @cached_property
     def horizon(self) -> int:

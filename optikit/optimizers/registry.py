@@ -7,6 +7,7 @@ from typing import Any
 
 from optikit.core.errors import InputError, located, unknown
 from optikit.core.evaluation import describe_error
+from optikit.core.randomness import MAX_SEED
 from optikit.core.values import whole_number
 from optikit.objectives.base import Objective
 from optikit.objectives.limits import parse_limits
@@ -17,7 +18,6 @@ from optikit.space.space import as_space
 
 ENTRY_POINT_GROUP = "optikit.optimizers"
 MAX_BUDGET = 100_000_000
-MAX_SEED = 2**63 - 1
 
 _BUILT_IN = {
     "koa": "optikit.optimizers.koa:Kepler",
@@ -91,6 +91,11 @@ def build_optimizer(name: str, problem: Problem, settings: Mapping[str, Any]) ->
     algorithm = optimizer_class(name)
     with located(name):
         return algorithm(problem, algorithm.Settings.parse(settings))
+
+
+def is_plug_in(name: str) -> bool:
+    """Whether the algorithm is someone else's code, which may change while optikit does not."""
+    return name != "auto" and name not in _BUILT_IN and str(name).partition(":")[0] not in _FAMILIES
 
 
 def optimizer_class(name: str) -> type[Optimizer]:

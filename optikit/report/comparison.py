@@ -8,12 +8,12 @@ from typing import Literal
 
 import numpy as np
 
+from optikit.core.ranking import Rank
 from optikit.report import statistics
 from optikit.report.statistics import ERROR_RATE
 from optikit.report.wording import counted, listed
 from optikit.study.records import Floats
 
-Rank = tuple[float, float]  # a run's best trial: its violation, then its score with lower better
 Results = Mapping[str, Mapping[int, Rank]]  # by optimizer, then by seed
 VerdictKind = Literal["winner", "no clear winner", "too few seeds", "nothing to compare"]
 

@@ -17,7 +17,8 @@ _COLUMNS = (
 
 def trials_frame(runs: Sequence[RunRecord]) -> pd.DataFrame:
     """One row for each trial. A parameter or metric whose name is taken gets "param_" or "metric_"."""
-    params = _free_names([name for run in runs for name in run.space], "param_", _COLUMNS)
+    names = [name for run in runs for name in (*run.space, *_asked(run))]
+    params = _free_names(names, "param_", _COLUMNS)
     taken = [*_COLUMNS, *params.values()]
     metrics = _free_names([name for run in runs for name in run.metrics], "metric_", taken)
     frames = [_run_frame(run, params, metrics) for run in runs if len(run)]
@@ -39,8 +40,21 @@ def _run_frame(run: RunRecord, params: dict[str, str], metrics: dict[str, str]) 
     return pd.DataFrame(
         dict(zip(_COLUMNS, (*origin, *outcome), strict=True))
         | {params[name]: pd.Series(run.column(name)).infer_objects() for name in run.space}
+        | {params[name]: column for name, column in _asked(run).items()}
         | {metrics[name]: column for name, column in run.metrics.items()}
     )
+
+
+def _asked(run: RunRecord) -> dict[str, pd.Series]:
+    """The rounds and training seeds, where the optimizer asked for any."""
+    asked = {}
+    if run.rounds.any():
+        asked[run.rounds_param] = pd.Series(
+            [run.params(row).get(run.rounds_param) for row in range(len(run))], dtype="Int64"
+        )
+    if (run.seeds >= 0).any():
+        asked["training_seed"] = pd.Series(run.seeds, dtype="Int64").mask(run.seeds < 0)
+    return asked
 
 
 def _free_names(names: Sequence[str], prefix: str, taken: Sequence[str]) -> dict[str, str]:

@@ -40,17 +40,19 @@ def run_study(
     data: Any = None,
     out: str | Path | None = None,
     workers: int = 1,
+    client: Any = None,
     overrides: Mapping[str, Any] | None = None,
+    go_on: bool = False,
 ) -> StudyResults:
     """Run or resume a study, given by name or path, and write its report, as `optikit run` does.
 
     `overrides` changes keys of the study or of its objective, as in `{"seeds": 20, "capacity": 3}`.
-    Raises `NoResultError` if every evaluation fails.
+    `client` and `go_on` are as for `minimize`. Raises `NoResultError` if every evaluation fails.
     """
     workers = whole_number("workers", workers, least=1, most=MAX_WORKERS)
     loaded = load_study(study, data=data, changes=overrides)
     folder = Path("results", loaded.name) if out is None else Path(out).expanduser()
-    execute_study(loaded, folder, workers=workers)
+    execute_study(loaded, folder, workers=workers, client=client, go_on=go_on)
     conclusions = Conclusions.read(folder)
     conclusions.write()
     conclusions.require_result()

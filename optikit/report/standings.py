@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from optikit.report.comparison import Rank, scores_of
+from optikit.core.ranking import Rank
+from optikit.report.comparison import scores_of
 from optikit.report.statistics import median_interval
 from optikit.study.records import RunRecord
 from optikit.study.shortlist import Pick, shortlist

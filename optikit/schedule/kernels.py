@@ -2,12 +2,14 @@
 
 from typing import Any
 
+import numba
 import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from optikit.core.jit import compiled
+from optikit.schedule import annealing
 
 Integers = NDArray[np.int64]
 
@@ -158,29 +160,25 @@ def try_every_priority(work: tuple[Any, ...], count: int) -> Integers:
     return best
 
 
-@compiled()
-def anneal(
-    work: tuple[Any, ...], start: Integers, moves: Integers, allowances: NDArray[np.float64]
-) -> Integers:
-    """The best priority met on a walk from `start`, which takes a move that costs at most its allowance.
+_anneal = numba.njit(inline="always")(
+    annealing.anneal
+)  # or the functions that it is given could not be cached
+_reranked = compiled()(annealing.reranked)
 
-    A move is (client, other, kind): the two swap ranks, or the client takes the other's as the rest shift.
-    """
-    current, ticks = start, summed_ticks(*work, start)  # type: ignore[call-arg]
-    best, shortest = current, ticks
-    for step in range(len(moves)):
-        client, other = moves[step, 0], moves[step, 1]
-        old, new = current[client], current[other]
-        trial = current.copy()
-        if moves[step, 2]:
-            trial[other] = old
-        else:
-            for i, rank in enumerate(current):
-                trial[i] += int(new <= rank < old) - int(old < rank <= new)
-        trial[client] = new
-        trial_ticks = summed_ticks(*work, trial)  # type: ignore[call-arg]
-        if trial_ticks - ticks <= ticks * allowances[step]:
-            current, ticks = trial, trial_ticks
-            if ticks < shortest:
-                best, shortest = current, ticks
-    return best
+
+@compiled()
+def _ticks(work: tuple[Any, ...], priority: Integers) -> int:
+    return summed_ticks(*work, priority)  # type: ignore[call-arg]
+
+
+@compiled()
+def _moved(work: tuple[Any, ...], priority: Integers, move: Integers) -> Any:
+    return _reranked(priority, move[0], move[1], move[2] == 1)
+
+
+@compiled()
+def anneal_priority(
+    work: tuple[Any, ...], start: Integers, moves: Integers, allowances: NDArray[np.float64]
+) -> Any:
+    """A move is (client, other, whether they swap)."""
+    return _anneal(_ticks, _moved, work, start, _ticks(work, start), moves, allowances)

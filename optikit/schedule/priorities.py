@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from optikit.core.errors import unknown
 from optikit.core.randomness import generator
 from optikit.core.values import whole_number
+from optikit.schedule.annealing import first_allowance
 from optikit.schedule.bounds import bound_of
 from optikit.schedule.deployment import Deployment
 from optikit.schedule.simulator import Workload, kernels
@@ -120,10 +121,8 @@ def _anneal(workload: Workload, best: Integers, effort: int) -> Integers:
         clients = rng.integers(count, size=steps)
         others = (clients + rng.integers(1, max(count, 2), size=steps)) % count
         moves = np.column_stack([clients, others, rng.integers(2, size=steps)])
-        # One client moves the time by about 1/count, and a short walk has no time to recover from heat.
-        heat = 0.1 / count * min(1, steps / (2 * count**2))
-        allowances = np.linspace(heat, 0, steps) * rng.exponential(size=steps)
-        best = kernels().anneal(workload.arguments, best, moves, allowances)
+        allowances = np.linspace(first_allowance(count, steps), 0, steps) * rng.exponential(size=steps)
+        best = kernels().anneal_priority(workload.arguments, best, moves, allowances)
     return best
 
 

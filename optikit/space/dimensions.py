@@ -4,12 +4,14 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from optikit.core.errors import InputError, unknown
+from optikit.core.fingerprints import fingerprint, is_plain
 from optikit.core.values import finite_number, plain, whole_number
 from optikit.space.priority import check_permutation, replace_repeats
 
@@ -29,6 +31,11 @@ class Dimension(ABC):
     @abstractmethod
     def count(self) -> float:
         """How many values it has: an int, or infinity."""
+
+    @property
+    def options(self) -> tuple[Any, ...]:
+        """Those of its values that the user gave as objects, rather than as a range."""
+        return ()
 
     @abstractmethod
     def decode(self, units: Units) -> list[Any]:
@@ -166,6 +173,15 @@ class Choice(Dimension):
     def count(self) -> int:
         return len(self.values)
 
+    @property
+    def options(self) -> tuple[Any, ...]:
+        return self.values
+
+    @cached_property
+    def fingerprints(self) -> list[str | None]:
+        """What its objects held when first asked, since an evaluation may change them."""
+        return [None if is_plain(value) else fingerprint(value) for value in self.values]
+
     def index(self, value: Any) -> int:
         """Where `value` stands. The very object comes first, so that True is not taken for 1."""
         for position, option in enumerate(self.values):
@@ -254,6 +270,10 @@ class Fixed(Dimension):
     @property
     def count(self) -> int:
         return 1
+
+    @property
+    def options(self) -> tuple[Any, ...]:
+        return (self.value,)
 
     def decode(self, units: Units) -> list[Any]:
         return [self.value] * len(units)

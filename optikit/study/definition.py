@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path
@@ -13,7 +14,7 @@ from optikit.config.overrides import Overrides, merge
 from optikit.config.settings import Settings
 from optikit.config.toml import read_toml
 from optikit.config.workspace import find_file, rooted
-from optikit.core.errors import InputError, located
+from optikit.core.errors import InputError, UnknownNameError, located, unknown
 from optikit.objectives.base import Objective
 from optikit.objectives.files import open_objective
 from optikit.objectives.limits import Limit, parse_limits
@@ -105,8 +106,8 @@ def read_study_file(path: Path, changes: Mapping[str, Any]) -> tuple[StudyFile, 
     """The file with `changes` laid over it, and those of them that go to the objective."""
     typed: dict[str, Any] = {}
     for key, value in changes.items():
-        # A near miss stays too, to be refused with a suggestion. Over there, data and space are tables.
-        ours = get_close_matches(key, StudyFile.model_fields, cutoff=0.85)
+        # Over there, data and space are tables.
+        ours = key in StudyFile.model_fields
         objectives_table = key in ("data", "space") and isinstance(value, Mapping)
         change = {key: rooted(key, value, Path()) if key in StudyFile.paths else value}
         typed = merge(typed, change if ours and not objectives_table else {"overrides": change})
@@ -149,7 +150,7 @@ def load_study(reference: str | Path, *, data: Any = None, changes: Mapping[str,
     for position, entry in enumerate(entries):
         place = f"scenarios[{position}]" if file.scenarios else None
         for seeds in [[seed] for seed in file.seeds] if file.vary_training_seed else [file.seeds]:
-            with located(path, place):
+            with located(path, place), _hinting_at_study_keys(typed):
                 scenario = _open_scenario(path, file, typed, entry, seeds[0], data, shared)
             with located(path):
                 # Seed by seed, so that a study cut short has given every optimizer about as many.
@@ -157,6 +158,21 @@ def load_study(reference: str | Path, *, data: Any = None, changes: Mapping[str,
                 plans += [replace(plan, seed=seed) for seed in seeds for plan in templates]
             scenarios.setdefault(entry.name, scenario)
     return Study(path.stem, file, list(scenarios.values()), plans)
+
+
+@contextmanager
+def _hinting_at_study_keys(typed: Overrides) -> Iterator[None]:
+    """A typed key that is not the study's goes to the objective. Refused there, it may be a near miss."""
+    try:
+        yield
+    except InputError as error:
+        for key in filter(error.concerns, typed.values):
+            if isinstance(error, UnknownNameError) and error.name == key and error.key is None:
+                raise unknown("key", key, [*StudyFile.model_fields, *error.known]) from None
+            for meant in get_close_matches(key, StudyFile.model_fields, n=1, cutoff=0.85):
+                if not isinstance(typed.values[key], Mapping) and meant != key:
+                    raise InputError(f'{error}; did you mean the study\'s "{meant}"?', name=key) from None
+        raise
 
 
 def _open_scenario(

@@ -2,16 +2,15 @@
 
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
-from optikit.cache.table import LossKey, LossTable, Release, Training
+from optikit.cache.table import Claim, LossKey, LossTable, Training
 from optikit.core.evaluation import Evaluation, as_evaluation, describe_error
-from optikit.objectives.base import Objective
-from optikit.objectives.loss import Request
+from optikit.objectives.base import Objective, Request
+from optikit.objectives.loss import Job
 from optikit.objectives.loss_time import CLAIM_POLL_SECONDS, LossTimeObjective
-from optikit.space import Params
 from optikit.study.pool import Pool
 from optikit.study.tasks import Task, TaskResult
 
@@ -36,17 +35,17 @@ class Evaluated(NamedTuple):
 
 class _Want(NamedTuple):
     objective: LossTimeObjective
-    request: Request
+    job: Job
     key: LossKey
     deliver: Callable[[Trained], None]
 
 
 @dataclass
 class _Queue:
-    """All who want one table entry. It has a `release` while this process is training it."""
+    """All who want one table entry. It has a `claim` while this process is training it."""
 
     wants: deque[_Want] = field(default_factory=deque)
-    release: Release | None = None
+    claim: Claim | None = None
 
 
 class Dispatcher:
@@ -56,47 +55,45 @@ class Dispatcher:
         self.pool = pool
         self._queues: dict[_Place, _Queue] = {}
 
-    def evaluate(self, objective: Objective, params: Params, deliver: Callable[[Evaluated], None]) -> None:
+    def evaluate(self, objective: Objective, request: Request, deliver: Callable[[Evaluated], None]) -> None:
+        params = objective.params_of(request)
         if not isinstance(objective, LossTimeObjective):
             task = Task(objective, "evaluate", params, lambda outcome: deliver(_evaluated(outcome)))
             (self.pool.run_here if objective.cheap else self.pool.submit)(task)
             return
         try:
-            time = objective.time_of(params)
-            request = objective.request(params)
-            key = objective.loss.key(request)
+            time = objective.time_of(params, request.seed)
+            job = objective.job(params, request.seed)
+            key = objective.loss.key(job)
         except Exception as error:
             deliver(Evaluated(Evaluation(None, error=describe_error(error))))
             return
-        self._want(_Want(objective, request, key, lambda trained: deliver(_scored(objective, time, trained))))
+        self._want(_Want(objective, job, key, lambda trained: deliver(_scored(objective, time, trained))))
 
-    def train(
-        self, objective: LossTimeObjective, request: Request, deliver: Callable[[Trained], None]
-    ) -> None:
-        self._want(_Want(objective, request, objective.loss.key(request), deliver))
+    def train(self, objective: LossTimeObjective, job: Job, deliver: Callable[[Trained], None]) -> None:
+        self._want(_Want(objective, job, objective.loss.key(job), deliver))
 
-    def train_all(self, requests: list[tuple[LossTimeObjective, Request]]) -> list[Trained]:
-        """Each request's training, in order, once all are done."""
+    def train_all(self, jobs: list[tuple[LossTimeObjective, Job]]) -> list[Trained]:
+        """Each job's training, in order, once all are done."""
         done: dict[int, Trained] = {}
-        for position, (objective, request) in enumerate(requests):
+        for position, (objective, job) in enumerate(jobs):
             while not self.pool.has_room:
                 self.collect(wait=True)
-            self.train(objective, request, partial(done.__setitem__, position))
-        while len(done) < len(requests):
+            self.train(objective, job, partial(done.__setitem__, position))
+        while len(done) < len(jobs):
             self.collect(wait=True)
-        return [done[position] for position in range(len(requests))]
+        return [done[position] for position in range(len(jobs))]
 
     def collect(self, *, wait: bool) -> None:
         self.pool.collect(CLAIM_POLL_SECONDS if wait else 0)
         for place, queue in list(self._queues.items()):
-            if queue.release is None:  # another process was training it, or the last try failed
+            if queue.claim is None:  # another process was training it, or the last try failed
                 self._serve(place, queue)
 
     def close(self) -> None:
         self.pool.close()
         for queue in self._queues.values():
-            if queue.release:
-                queue.release()
+            self._let_go(queue)
         self._queues.clear()
 
     def _want(self, want: _Want) -> None:
@@ -113,35 +110,32 @@ class Dispatcher:
     def _serve(self, place: _Place, queue: _Queue) -> None:
         """Answer the queue from the table until an entry is missing, then train that unless another is."""
         while queue.wants:
-            objective, request, key, deliver = queue.wants[0]
-            if training := objective.table.get(key):
-                queue.wants.popleft()
-                deliver(Trained(training, key, None, training.seconds_for(key.rounds), paid=False))
-            elif queue.release:
-                self.pool.submit(Task(objective.loss, "train", request, partial(self._finish, place, queue)))
+            objective, job, key, deliver = queue.wants[0]
+            found = objective.table.get_or_claim(key)
+            if found is None:
                 return
-            elif release := objective.table.claim(key):
-                queue.release = release  # and look again, since its last holder may just have finished
-            else:
+            if isinstance(found, Claim):
+                queue.claim, job = found, replace(job, checkpoint=found.checkpoint())
+                self.pool.submit(Task(objective.loss, "train", job, partial(self._finish, place, queue)))
                 return
-        self._let_go(queue)
+            queue.wants.popleft()
+            deliver(Trained(found, key, None, found.seconds_for(key.rounds), paid=False))
         self._queues.pop(place, None)
 
-    def _finish(self, place: _Place, queue: _Queue, outcome: TaskResult) -> None:
+    def _finish(self, place: _Place, queue: _Queue, result: TaskResult) -> None:
         """A fault is only the first asker's: it is not cached, so the next one tries afresh."""
-        objective, _, key, deliver = queue.wants.popleft()
-        if outcome.error is None:
-            objective.table.put(key, outcome.result)
+        assert queue.claim
+        _, _, key, deliver = queue.wants.popleft()
+        training = queue.claim.fulfil(result.result) if result.error is None else None
         self._let_go(queue)
         if not queue.wants:
             del self._queues[place]
-        seconds = outcome.seconds if outcome.error else outcome.result.seconds
-        deliver(Trained(outcome.result, key, outcome.error, seconds, paid=True))
+        deliver(Trained(training, key, result.error, (training or result).seconds, paid=True))
 
     def _let_go(self, queue: _Queue) -> None:
-        if queue.release:
-            queue.release()
-            queue.release = None
+        if queue.claim:
+            queue.claim.release()
+            queue.claim = None
 
 
 def _evaluated(outcome: TaskResult) -> Evaluated:

@@ -4,7 +4,7 @@ import base64
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from statistics import fmean
 from typing import Any
 
@@ -14,7 +14,7 @@ from optikit.core.values import plain
 from optikit.federated.export import standalone_source
 from optikit.federated.objective import FederatedObjective
 from optikit.objectives.limits import apply_limits
-from optikit.objectives.loss import Request
+from optikit.objectives.loss import Job
 from optikit.space import Params
 from optikit.study.definition import StudyFile
 from optikit.study.dispatcher import Dispatcher, Trained
@@ -68,17 +68,18 @@ class FinalistCheck:
         if not seeds:
             return []
         done = iter(self._train([(pick, seed, False) for pick in picks for seed in seeds]))
-        judged = [(pick, *self._judge(pick, [next(done) for _ in seeds])) for pick in picks]
+        judged = [(pick, *self._judge(pick, {seed: next(done) for seed in seeds})) for pick in picks]
         judged.sort(key=lambda item: item[1])
         return [(pick, {**pick.as_json(), "fresh": {"seeds": seeds, **fresh}}) for pick, _, fresh in judged]
 
-    def _judge(self, pick: Pick, retrainings: Sequence[Trained]) -> tuple[tuple[float, ...], Json]:
+    def _judge(self, pick: Pick, retrainings: Mapping[int, Trained]) -> tuple[tuple[float, ...], Json]:
         """Fewer failures rank first, then meeting the limits on average, then the mean score."""
         objective, params = self._configuration(pick)
-        time = objective.time_of(params)
         evaluations = [
-            objective.assemble(done.training, done.key, time) if done.training else Evaluation(None)
-            for done in retrainings
+            objective.assemble(done.training, done.key, objective.time_of(params, seed))
+            if done.training
+            else Evaluation(None)
+            for seed, done in retrainings.items()
         ]
         mean = apply_limits(_mean(evaluations), self._scenario.limits)
         scores = [evaluation.value for evaluation in evaluations]
@@ -86,12 +87,12 @@ class FinalistCheck:
         return (scores.count(None), *mean.rank), outcome
 
     def _test(self, winner: Pick) -> tuple[Json | None, str | None, Json | None]:
-        (done,) = self._train([(winner, None, True)])
+        (done,) = self._train([(winner, winner.seed, True)])
         if done.training is None or done.training.weights is None:
             return None, done.error, None
         objective, params = self._configuration(winner)
         dataset = objective.loss.dataset
-        model, _ = objective.loss.settings(objective.request(params).params)
+        model, _ = objective.loss.settings(objective.job(params).params)
         test = {k.removeprefix("test_"): x for k, x in done.training.metrics.items() if k.startswith("test_")}
         return test, None, {
             "source": standalone_source(model, dataset.input_shape, dataset.outputs),
@@ -120,23 +121,25 @@ class FinalistCheck:
         described = []
         for pick in picks:
             objective, params = self._configuration(pick)
-            if training := self._searched_training(objective, objective.request(params)):
-                described.append(asdict(objective.describe(params, training, close_up=close_up)))
+            if training := self._searched_training(objective, objective.job(params, pick.seed)):
+                described.append(
+                    asdict(objective.describe(params, training, seed=pick.seed, close_up=close_up))
+                )
         return described
 
-    def _searched_training(self, objective: FederatedObjective, request: Request) -> Training | None:
+    def _searched_training(self, objective: FederatedObjective, job: Job) -> Training | None:
         """From the loss table, unless that was cleared since the search."""
-        training = objective.table.get(objective.loss.key(request))
+        training = objective.table.get(objective.loss.key(job))
         if training is None and self._may_train:
-            training = self._count(self._dispatcher.train_all([(objective, request)]))[0].training
+            training = self._count(self._dispatcher.train_all([(objective, job)]))[0].training
         return training
 
     def _train(self, wanted: Sequence[tuple[Pick, int | None, bool]]) -> list[Trained]:
-        requests: list[tuple[Any, Request]] = []
+        jobs: list[tuple[Any, Job]] = []
         for pick, seed, final in wanted:
             objective, params = self._configuration(pick)
-            requests.append((objective, replace(objective.request(params), seed=seed, final=final)))
-        return self._count(self._dispatcher.train_all(requests))
+            jobs.append((objective, objective.job(params, seed, final=final)))
+        return self._count(self._dispatcher.train_all(jobs))
 
     def _count(self, trainings: list[Trained]) -> list[Trained]:
         self._trainings += len(trainings)
@@ -149,6 +152,7 @@ class FinalistCheck:
 
     def _fresh_seeds(self) -> list[int]:
         used = {objective.loss.seed for objective in self._objectives.values()}
+        used.update(*(run.seeds.tolist() for run in self._scenario.runs))
         unused = (seed for seed in itertools.count(_FIRST_FRESH_SEED) if seed not in used)
         return list(itertools.islice(unused, self._file.fresh_seeds))
 

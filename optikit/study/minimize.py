@@ -11,6 +11,7 @@ from optikit.core.errors import InputError, ResumeError
 from optikit.core.values import whole_number
 from optikit.objectives.base import FunctionObjective, Objective
 from optikit.objectives.limits import parse_limits
+from optikit.optimizers.base import StopReason
 from optikit.space import Params
 from optikit.space.space import as_space
 from optikit.study.plan import RunPlan
@@ -72,7 +73,7 @@ def minimize(
         ended = [
             result for _, result in run_all([plan], dispatcher, opened, time_limit=time_limit, go_on=go_on)
         ]
-    result = ended[0] if ended else Result([], "time_limit", direction)
+    result = ended[0] if ended else Result([], StopReason.TIME_LIMIT, direction)
     if not result.best.feasible:
         logging.getLogger("optikit").warning("no trial meets the limits; `best` is the one nearest to them")
     return result

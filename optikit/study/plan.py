@@ -1,7 +1,8 @@
 """What one run is to do, and whether a stored run is that same run."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import metadata
@@ -14,7 +15,7 @@ from optikit.objectives.loss_time import LossTimeObjective
 from optikit.optimizers.base import Optimizer
 from optikit.optimizers.problem import KnownLosses
 from optikit.optimizers.registry import build_optimizer, define_problem
-from optikit.space import Params
+from optikit.space import Choice, Params
 from optikit.study.result import Direction, Trial
 from optikit.study.store import StoredRun
 
@@ -36,7 +37,9 @@ class RunPlan:
     scenario: str = ""
     label: str = ""
 
-    def build(self, known_losses: Callable[[], KnownLosses] | None = None) -> Optimizer:
+    def build(
+        self, known_losses: Callable[[], KnownLosses] | None = None, *, format_1: bool = False
+    ) -> Optimizer:
         """A fresh optimizer. Building one checks the whole plan."""
         if self.direction not in ("minimize", "maximize"):
             raise unknown("direction", self.direction, ["minimize", "maximize"])
@@ -48,16 +51,23 @@ class RunPlan:
         )
         if known_losses and problem.structure:
             problem = replace(problem, structure=replace(problem.structure, known_losses=known_losses))
-        optimizer = build_optimizer(self.optimizer, problem, self.settings)
+        optimizer = build_optimizer(self.optimizer, replace(problem, format_1=format_1), self.settings)
         optimizer.start_from(self.initial)
         return optimizer
 
     def definition(self) -> dict[str, Any]:
         """All that makes this run what it is. Its budgets may grow, so they are left out."""
+        space = self.objective.space
         definition = {
             **self.objective.identity(),
-            "space": self.objective.space.describe(),
-            "parameter_order": list(self.objective.space),
+            "space": space.describe(),
+            "objects": {
+                name: each.fingerprints
+                for name, each in space.items()
+                if isinstance(each, Choice) and any(each.fingerprints)
+            },
+            "rounds_param": self.objective.rounds_param,
+            "parameter_order": list(space),
             "optimizer": self.optimizer,
             "optimizer_settings": self.settings,
             "seed": self.seed,
@@ -78,6 +88,23 @@ class RunPlan:
                     "a limit can only be raised"
                 )
 
+    def check_times_against(self, trials: Iterable[Trial]) -> None:
+        """Refuse stored trials whose time is no longer what `time` says. It is free, so all are checked."""
+        objective = self.objective
+        if not isinstance(objective, LossTimeObjective) or objective.identity_covers_time:
+            return
+        for trial in trials if objective.time_is_free else ():
+            old, new = trial.metrics.get("time"), _time_or_none(objective, trial)
+            if old is None and (trial.trained or trial.seconds):
+                continue  # it had a time, but its training failed
+            same = old == new or (old is not None and new is not None and math.isclose(old, new))
+            if not same and new == _time_or_none(objective, trial):  # a time that is measured never repeats
+                raise ResumeError(
+                    f"it holds a run that differs in time(): for trial {trial.number}, {_shown(old)} there, "
+                    f"{_shown(new)} here; undo the change, or store this run elsewhere, "
+                    "where the loss table will answer for the trainings"
+                )
+
     def check_objective_against(self, stored: StoredRun) -> None:
         """Refuse to stand beside a stored run whose scores mean something else."""
         identity = plain(self.objective.identity())
@@ -95,6 +122,13 @@ def package_versions() -> dict[str, str]:
         except metadata.PackageNotFoundError:
             continue
     return versions
+
+
+def _time_or_none(objective: LossTimeObjective, trial: Trial) -> float | None:
+    try:
+        return objective.time_of(trial.params, trial.seed)
+    except Exception:  # as in an evaluation, which is then stored without a time
+        return None
 
 
 def _refuse_differences(stored: dict[str, Any], wanted: dict[str, Any]) -> None:

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from optikit.core.ranking import Rank, best_first, rank_of
 from optikit.objectives.limits import Limit, parse_limits
 from optikit.objectives.loss_time import Weights
+from optikit.optimizers.base import StopReason
 from optikit.space import Float, Int, Params, Space
 from optikit.study.store import Store, StoredRun
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
-
-_UNFINISHED = (None, "time_limit")
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +35,8 @@ class RunRecord:
     trainings: Integers
     seconds: Floats
     trained: NDArray[np.bool_]
+    rounds: Integers  # that the optimizer asked for; 0 where it did not
+    seeds: Integers  # likewise; -1 where it did not
 
     def __len__(self) -> int:
         return len(self.values)
@@ -50,7 +52,7 @@ class RunRecord:
 
     @property
     def finished(self) -> bool:
-        return self.stored.state["stopped_by"] not in _UNFINISHED
+        return self.stored.stopped_by not in (None, StopReason.TIME_LIMIT)
 
     @property
     def loss_params(self) -> list[str]:
@@ -64,7 +66,16 @@ class RunRecord:
         return int((np.isfinite(self.metrics.get("time", self.values)) & ~self.trained).sum())
 
     def params(self, row: int, space: Space | None = None) -> Params:
-        return (self.space if space is None else space).unpack(self.coordinates[row].tobytes())
+        params = (self.space if space is None else space).unpack(self.coordinates[row].tobytes())
+        return params | {self.rounds_param: int(self.rounds[row])} if self.rounds[row] else params
+
+    @property
+    def rounds_param(self) -> str:
+        return self.stored.definition.get("rounds_param") or "rounds"
+
+    def seed(self, row: int) -> int | None:
+        """The training seed that the optimizer asked for, if it did."""
+        return None if self.seeds[row] < 0 else int(self.seeds[row])
 
     def column(self, name: str) -> NDArray[Any]:
         """One parameter's value in every trial."""
@@ -77,13 +88,10 @@ class RunRecord:
         return {name: float(column[row]) for name, column in self.metrics.items()}
 
     def best_first(self) -> Integers:
-        """The rows as `Trial.rank` sorts them: feasible, then infeasible, then failed."""
-        violations = np.where(np.isnan(self.values), np.inf, self.violations)
-        return np.lexsort((self.sign * self.values, violations))
+        return best_first(self.sign * self.values, self.violations)
 
-    def rank(self, row: int) -> tuple[float, float]:
-        value = float(self.values[row])
-        return (np.inf, np.inf) if np.isnan(value) else (float(self.violations[row]), self.sign * value)
+    def rank(self, row: int) -> Rank:
+        return rank_of(self.sign * float(self.values[row]), float(self.violations[row]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,6 +163,7 @@ def read_run(store: Store, stored: StoredRun) -> RunRecord:
     space, count = stored.space, store.count_trials(stored)
     metrics: dict[str, Floats] = defaultdict(lambda: np.full(count, np.nan))
     fields, packed, errors = np.empty((count, 6)), bytearray(), {}
+    rounds, seeds = np.zeros(count, np.int64), np.full(count, -1, np.int64)
     for row, trial in enumerate(store.trials(stored, space)):
         fields[row] = (
             trial.number,
@@ -165,6 +174,8 @@ def read_run(store: Store, stored: StoredRun) -> RunRecord:
             trial.trained,
         )
         packed += trial.packed
+        if trial.rounds or trial.seed is not None:
+            rounds[row], seeds[row] = trial.rounds or 0, -1 if trial.seed is None else trial.seed
         for name, value in trial.metrics.items():
             metrics[name][row] = value
         if trial.value is None:
@@ -173,7 +184,7 @@ def read_run(store: Store, stored: StoredRun) -> RunRecord:
     coordinates = np.frombuffer(packed, "<f8").reshape(count, space.width)
     outcomes = (values, violations, dict(metrics), errors)
     costs = (trainings.astype(np.int64), seconds, trained == 1)
-    return RunRecord(stored, space, numbers.astype(np.int64), coordinates, *outcomes, *costs)
+    return RunRecord(stored, space, numbers.astype(np.int64), coordinates, *outcomes, *costs, rounds, seeds)
 
 
 def _scenario(

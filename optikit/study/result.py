@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING, Literal
 
 from optikit.core.errors import InputError, NoResultError, unknown
 from optikit.core.evaluation import Evaluation
+from optikit.core.ranking import Rank, pareto_front, rank_of
+from optikit.objectives.base import Request
+from optikit.optimizers.base import StopReason
 from optikit.space import Params, Space
 
 if TYPE_CHECKING:
@@ -30,24 +33,34 @@ class Trial:
     trainings: int = 0  # distinct loss keys of the run so far
     seconds: float = 0.0  # what its training took whenever it ran, or what a plain evaluation took
     trained: bool = False  # False where the loss table answered
+    rounds: int | None = None  # as the optimizer asked; None for the objective's own
+    seed: int | None = None  # the training seed, likewise
+    rounds_param: str | None = None
 
     @property
     def params(self) -> Params:
-        return self.space.unpack(self.packed)
+        """With the rounds among them, where the optimizer asked for those."""
+        params = self.space.unpack(self.packed)
+        return params | {self.rounds_param: self.rounds} if self.rounds and self.rounds_param else params
+
+    @property
+    def request(self) -> Request:
+        """What was proposed. Evaluating it gives this trial again."""
+        return Request(self.space.unpack(self.packed), self.rounds, self.seed)
 
     @property
     def feasible(self) -> bool:
         return self.value is not None and self.violation == 0
 
-    def rank(self, direction: Direction = "minimize") -> tuple[float, float]:
-        if self.value is None:
-            return math.inf, math.inf
-        return self.violation, self.value if direction == "minimize" else -self.value
+    def rank(self, direction: Direction = "minimize") -> Rank:
+        return rank_of(self._minimised(direction), self.violation)
 
     def as_told(self, direction: Direction) -> Evaluation:
         """The result as an optimizer receives it, which always minimises."""
-        value = None if self.value is None else self.rank(direction)[1]
-        return Evaluation(value, self.metrics, self.violation, self.error)
+        return Evaluation(self._minimised(direction), self.metrics, self.violation, self.error)
+
+    def _minimised(self, direction: Direction) -> float | None:
+        return self.value if self.value is None or direction == "minimize" else -self.value
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Trial) and self._outcome() == other._outcome()
@@ -62,7 +75,16 @@ class Trial:
     def _outcome(self) -> tuple[object, ...]:
         """All but what depends on the clock or the cache. Metrics go as text, so that NaN equals NaN."""
         metrics = repr(sorted(self.metrics.items()))
-        return self.number, self.packed, self.value, metrics, self.violation, self.error
+        return (
+            self.number,
+            self.packed,
+            self.rounds,
+            self.seed,
+            self.value,
+            metrics,
+            self.violation,
+            self.error,
+        )
 
 
 @dataclass(frozen=True)
@@ -70,7 +92,7 @@ class Result:
     """A run's trials in order, and why it stopped: budget, trainings, exhausted, callback or time_limit."""
 
     trials: list[Trial] = field(repr=False)
-    stopped_by: str | None  # None for a stored run that was interrupted
+    stopped_by: StopReason | None  # None for a stored run that was interrupted
     direction: Direction = "minimize"
     time_calls: int = 0  # calls of the time function that the optimizer made outside evaluations
 
@@ -114,19 +136,16 @@ class Result:
         for name in metrics:
             if feasible and name not in feasible[0].metrics:
                 raise unknown("metric", name, feasible[0].metrics)
-        first, second = metrics
-        front: list[Trial] = []
-        for trial in sorted(feasible, key=lambda trial: (trial.metrics[first], trial.metrics[second])):
-            if not front or trial.metrics[second] < front[-1].metrics[second]:
-                front.append(trial)
-        return front
+        measures = ([trial.metrics.get(name, math.nan) for trial in feasible] for name in metrics)
+        return [feasible[position] for position in pareto_front(*measures)]
 
     def to_dataframe(self) -> "pd.DataFrame":
         """One row for each trial. A parameter or metric whose name is taken gets "param_" or "metric_"."""
         import pandas as pd
 
         trials = self.trials
-        columns = ("number", "value", "violation", "error", "trainings", "seconds")
+        columns: tuple[str, ...] = ("number", "value", "violation", "error", "trainings", "seconds")
+        columns += ("seed",) * any(trial.seed is not None for trial in trials)
         table = pd.DataFrame({name: [getattr(trial, name) for trial in trials] for name in columns})
         table["value"] = table["value"].astype(float)
         for prefix, rows in (

@@ -9,7 +9,7 @@ from typing import Any
 from optikit.core.errors import ResumeError
 from optikit.objectives.limits import apply_limits
 from optikit.objectives.loss_time import LossTimeObjective
-from optikit.optimizers.base import Candidate
+from optikit.optimizers.base import Candidate, StopReason
 from optikit.optimizers.problem import KnownLosses
 from optikit.study.dispatcher import Dispatcher, Evaluated
 from optikit.study.plan import RunPlan, package_versions
@@ -30,7 +30,7 @@ class Run:
         self.trials: list[Trial] = []  # the unbroken prefix, which the optimizer has been told
         self.best: Trial | None = None
         self.trained = 0  # trainings paid for since this run was opened
-        self.stopped_by: str | None = None
+        self.stopped_by: StopReason | None = None
         self._go_on = go_on
         self._space = plan.objective.space
         self._ahead: dict[int, Trial] = {}  # finished or stored, but beyond that prefix
@@ -53,14 +53,14 @@ class Run:
             return False
         if self._unsent:
             candidate = self._unsent.popleft()
-            dispatcher.evaluate(self.plan.objective, candidate.params, partial(self._record, candidate))
+            dispatcher.evaluate(self.plan.objective, candidate.request, partial(self._record, candidate))
         elif self._batch:
             return False
         else:
             self._ask()
         return True
 
-    def stop(self, reason: str) -> None:
+    def stop(self, reason: StopReason) -> None:
         self.stopped_by = self.stopped_by or reason
         self.optimizer.close()
         if self.store and self.stored:
@@ -72,12 +72,14 @@ class Run:
         return Result(self.trials, self.stopped_by, self.plan.direction, self.optimizer.time_calls)
 
     def _begin(self, adopted: int) -> None:
-        self.optimizer = self.plan.build(self._known_losses)
+        self.optimizer = self.plan.build(
+            self._known_losses, format_1=bool(self.stored and self.stored.format_1)
+        )
         self.trials = []
         if adopted:
             past = [self._ahead.pop(number) for number in range(adopted)]
             told = [trial.as_told(self.plan.direction) for trial in past]
-            self.optimizer.go_on_from([trial.params for trial in past], told)
+            self.optimizer.go_on_from([trial.request for trial in past], told)
             self.trials = past
             for trial in past:
                 self._announce(trial)
@@ -86,7 +88,7 @@ class Run:
         batch = self.optimizer.ask()
         for candidate in batch:
             stored = self._ahead.get(candidate.number)
-            if stored and stored.packed != self._space.pack(candidate.params):
+            if stored and not self._is_trial_of(candidate, stored):
                 return self._start_over(candidate.number)
         if not batch and self._ahead:
             return self._start_over(len(self.trials))
@@ -99,15 +101,20 @@ class Run:
             self.store.update_run(self.stored, **self._limits, stopped_by=None)
             self._limits = {}
         if not batch:
-            return self.stop(self.optimizer.stopped_by or "exhausted")
+            return self.stop(self.optimizer.stopped_by or StopReason.EXHAUSTED)
         return self._tell_in_order()
+
+    def _is_trial_of(self, candidate: Candidate, trial: Trial) -> bool:
+        proposed = self._space.pack(candidate.params), candidate.rounds, candidate.seed
+        return proposed == (trial.packed, trial.rounds, trial.seed)
 
     def _record(self, candidate: Candidate, evaluated: Evaluated) -> None:
         own = apply_limits(evaluated.evaluation, self.optimizer.problem.limits)
         packed = self._space.pack(candidate.params)
         outcome = (own.value, own.metrics, own.violation, own.error)
         cost = (candidate.trainings, evaluated.seconds, evaluated.trained)
-        trial = Trial(candidate.number, self._space, packed, *outcome, *cost)
+        asked = (candidate.rounds, candidate.seed, self.plan.objective.rounds_param)
+        trial = Trial(candidate.number, self._space, packed, *outcome, *cost, *asked)
         if self.store and self.stored:
             self.store.add_trial(self.stored, trial)
         self.trained += trial.trained
@@ -129,7 +136,7 @@ class Run:
         if self.plan.callback and trial.number >= self._announced and not self.stopped_by:
             self._announced = trial.number + 1
             if self.plan.callback(trial):
-                self.stop("callback")
+                self.stop(StopReason.CALLBACK)
 
     def _start_over(self, number: int) -> None:
         assert self.store
@@ -161,7 +168,7 @@ class Run:
                 f"it no longer proposes the stored trial {number} "
                 f"({', '.join(changes) or 'the algorithm or the machine has changed'}). "
                 f"Its {count} stored trials still report and export; to go on from them, pass --go-on "
-                "(from Python, go_on=True)"
+                "(from Python, go_on=True), and to start afresh, store this run elsewhere"
             )
 
     def _known_losses(self) -> KnownLosses:

@@ -11,6 +11,8 @@ from pydantic import Field
 
 from optikit.config.settings import Settings
 from optikit.core.errors import ResumeError
+from optikit.optimizers.base import StopReason
+from optikit.optimizers.registry import is_plug_in
 from optikit.study.dispatcher import Dispatcher
 from optikit.study.plan import RunPlan
 from optikit.study.pool import Pool
@@ -21,7 +23,6 @@ from optikit.study.store import Store, StoredRun
 MAX_WORKERS = 1024
 _MAX_OPEN_RUNS = 256
 _TURN_SECONDS = 0.1
-_FINISHED = ("budget", "trainings", "exhausted")
 
 
 class Safeguards(Settings):
@@ -70,7 +71,7 @@ def run_all(
             if time.monotonic() >= deadline:
                 waiting.clear()
                 for run in active:
-                    run.stop("time_limit")
+                    run.stop(StopReason.TIME_LIMIT)
             ended = [run for run in active if run.stopped_by]
             for run in ended:
                 active.remove(run)
@@ -117,16 +118,20 @@ def _match_stored(plans: Sequence[RunPlan], store: Store | None) -> list[StoredR
         try:
             if name in wanted:
                 wanted[name].check_against(run)
+                wanted[name].check_times_against(store.trials(run, wanted[name].objective.space))
             elif run.scenario in scenarios:
                 scenarios[run.scenario].check_objective_against(run)
         except ResumeError as difference:
             if any(trial.value is not None for trial in store.trials(run)):
-                raise ResumeError(f"{difference}", file=store.path) from None
+                difference.locate(store.path)
+                raise
             store.remove_run(stored.pop(name))  # nothing in it succeeded, so the change is the user's repair
     return [stored.get(name) for name in wanted]
 
 
 def _is_finished(plan: RunPlan, stored: StoredRun) -> bool:
+    """Whether it needs no replay. Only a replay shows that a plug-in is still the algorithm that it was."""
     state = stored.state
     same_limits = (state["budget"], state["trainings"]) == (plan.budget, plan.trainings)
-    return state["stopped_by"] in _FINISHED and same_limits and plan.callback is None
+    ended = stored.stopped_by is not None and stored.stopped_by.is_final
+    return ended and same_limits and plan.callback is None and not is_plug_in(plan.optimizer)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from optikit.core.ranking import Rank
 from optikit.space import Params
 from optikit.study.records import RunRecord
 
@@ -21,7 +22,16 @@ class Pick(NamedTuple):
         return self.run.params(self.row)
 
     @property
-    def rank(self) -> tuple[float, float]:
+    def seed(self) -> int | None:
+        """The training seed, if the optimizer asked for one."""
+        return self.run.seed(self.row)
+
+    @property
+    def training_seed(self) -> int | None:
+        return self.run.stored.definition.get("training_seed") if self.seed is None else self.seed
+
+    @property
+    def rank(self) -> Rank:
         return self.run.rank(self.row)
 
     @property
@@ -36,7 +46,8 @@ class Pick(NamedTuple):
     def training(self) -> str:
         """The same for all trials that differ in time-only parameters alone."""
         params = self.params
-        return repr(sorted((name, repr(params[name])) for name in self.run.loss_params))
+        names = {*self.run.loss_params, self.run.rounds_param} & params.keys()
+        return repr(sorted((name, repr(params[name])) for name in names))
 
     def as_json(self) -> dict[str, Any]:
         run, row = self
@@ -48,7 +59,7 @@ class Pick(NamedTuple):
             "optimizer": run.label,
             "seed": run.stored.seed,
             "trial": int(run.numbers[row]),
-        }
+        } | ({} if self.seed is None else {"training_seed": self.seed})
 
 
 def shortlist(runs: Iterable[RunRecord], count: int) -> list[Pick]:
@@ -59,7 +70,7 @@ def shortlist(runs: Iterable[RunRecord], count: int) -> list[Pick]:
     sightings: dict[str, dict[Any, Pick]] = defaultdict(dict)
     leaders = [pick for run in runs for pick in _leaders(run, count)]
     for pick in sorted(leaders, key=lambda pick: pick.rank):
-        sightings[repr(pick.params)].setdefault(pick.run.stored.definition.get("training_seed"), pick)
+        sightings[repr(pick.params)].setdefault(pick.training_seed, pick)
     typical = [_middle(list(picks.values())) for picks in sightings.values()]
     distinct: dict[str, Pick] = {}
     for pick in sorted(filter(None, typical), key=lambda pick: pick.rank):

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from optikit.cache.database import BUSY_SECONDS, DamagedFileError, Format, transaction
 from optikit.core.errors import StorageError
+from optikit.optimizers.base import StopReason
 from optikit.space import Space
 from optikit.space.files import space_from_table
 from optikit.study.result import Result, Trial
@@ -19,7 +20,6 @@ from optikit.study.result import Result, Trial
 FORMAT = Format(
     what="study store",
     application_id=0x4F4B5354,
-    version=1,
     schema=(
         "CREATE TABLE documents (name TEXT PRIMARY KEY, content TEXT NOT NULL)",
         """CREATE TABLE runs (
@@ -30,6 +30,13 @@ FORMAT = Format(
             metrics TEXT NOT NULL, violation REAL NOT NULL, error TEXT, trainings INTEGER NOT NULL,
             seconds REAL NOT NULL, trained INTEGER NOT NULL, PRIMARY KEY (run, number)) WITHOUT ROWID""",
     ),
+    migrations={
+        2: (
+            "ALTER TABLE trials ADD COLUMN rounds INTEGER",
+            "ALTER TABLE trials ADD COLUMN seed INTEGER",
+            "UPDATE runs SET state = json_set(state, '$.format', 1)",
+        ),
+    },
 )
 
 
@@ -47,6 +54,16 @@ class StoredRun:
     @property
     def space(self) -> Space:
         return space_from_table(self.definition["space"])
+
+    @property
+    def format_1(self) -> bool:
+        """Whether it began in a store of that format, and so goes on by the rules of that release."""
+        return self.state.get("format") == 1
+
+    @property
+    def stopped_by(self) -> StopReason | None:
+        """None if it was interrupted."""
+        return StopReason(reason) if (reason := self.state["stopped_by"]) else None
 
 
 class Store:
@@ -114,9 +131,9 @@ class Store:
         """Commit one trial. It survives a kill from here on."""
         metrics = json.dumps(trial.metrics) if trial.metrics else "{}"
         self._write(
-            "INSERT INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             *(run.id, trial.number, trial.packed, trial.value, metrics, trial.violation, trial.error),
-            *(trial.trainings, trial.seconds, trial.trained),
+            *(trial.trainings, trial.seconds, trial.trained, trial.rounds, trial.seed),
         )
 
     def count_trials(self, run: StoredRun) -> int:
@@ -125,16 +142,20 @@ class Store:
     def trials(self, run: StoredRun, space: Space | None = None) -> Iterator[Trial]:
         """The run's trials in order. An interrupted run may lack some of its last batch."""
         space = run.space if space is None else space
+        rounds_param = run.definition.get("rounds_param")
         for row in self._rows("SELECT * FROM trials WHERE run = ? ORDER BY number", run.id):
-            _, number, packed, value, metrics, violation, error, trainings, seconds, trained = row
-            metrics = self._parse(metrics)
-            yield Trial(
-                number, space, packed, value, metrics, violation, error, trainings, seconds, trained == 1
+            _, number, packed, value, metrics, violation, error, trainings, seconds, trained, rounds, seed = (
+                row
             )
+            outcome, cost = (
+                (value, self._parse(metrics), violation, error),
+                (trainings, seconds, trained == 1),
+            )
+            yield Trial(number, space, packed, *outcome, *cost, rounds, seed, rounds_param)
 
     def result(self, run: StoredRun, space: Space | None = None) -> Result:
         trials = list(self.trials(run, space))
-        return Result(trials, run.state["stopped_by"], run.definition["direction"], run.state["time_calls"])
+        return Result(trials, run.stopped_by, run.definition["direction"], run.state["time_calls"])
 
     def _open_to_write(self, cleanup: ExitStack) -> sqlite3.Connection:
         self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -148,6 +169,7 @@ class Store:
         cleanup.callback(connection.close)
         FORMAT.create_if_empty(connection)
         self._check(connection)
+        FORMAT.migrated(connection, in_place=True)
         # With a write-ahead log a commit costs microseconds, and a kill cannot tear it.
         # SQLite may decline the log without an error, and then needs every sync to survive a power cut.
         if connection.execute("PRAGMA journal_mode = WAL").fetchall() == [("wal",)]:
@@ -163,7 +185,7 @@ class Store:
         )
         cleanup.callback(connection.close)
         self._check(connection)
-        return connection
+        return cleanup.enter_context(closing(FORMAT.migrated(connection, in_place=False)))
 
     def _check(self, connection: sqlite3.Connection) -> None:
         FORMAT.check(connection, self.path)

@@ -6,7 +6,7 @@ import pytest
 
 import optikit as ok
 from optikit.data import Dataset
-from optikit.objectives.loss import Request
+from optikit.objectives.loss import Job
 from optikit.study.definition import load_study
 from tests.strategy.support import record_lines, write_network
 
@@ -81,7 +81,7 @@ def test_a_larger_model_makes_fewer_rounds_in_the_same_time():
     ],
 )
 def test_the_key_covers_what_matters_and_nothing_else(shipped, first, second, shared):
-    assert (shipped.loss.key(Request(first)).digest == shipped.loss.key(Request(second)).digest) == shared
+    assert (shipped.loss.key(Job(first)).digest == shipped.loss.key(Job(second)).digest) == shared
 
 
 def test_an_optimizer_searches_it_and_an_impossible_threshold_is_a_failure():
@@ -101,7 +101,7 @@ def test_a_wrong_range_is_refused_before_any_training():
 def test_the_report_gets_each_clients_uploads_and_a_missed_target():
     objective = load({"method": "fedasync"}, target_loss=0)
     params = objective.check({})
-    description = objective.describe(params, objective.loss.train(objective.request(params)))
+    description = objective.describe(params, objective.loss.train(objective.job(params)))
     *curves, bars = description.charts
     assert [bars.values[f"node-{number}"] for number in (1, 5, 10)] == [25, 11, 4]
     assert description.facts["uploads to the target"] is None

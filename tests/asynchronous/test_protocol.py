@@ -1,20 +1,25 @@
 """The protocol on a model of one number, which each round moves by a known amount."""
 
+from functools import partial
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from optikit.federated.asynchronous.aggregation import adaptive_weights
-from optikit.federated.asynchronous.clock import AsynchronousClock
-from optikit.federated.asynchronous.gate import Gate, gate_threshold
-from optikit.federated.asynchronous.protocol import Client, Protocol
+from optikit.federated.asynchronous.rounds import Asynchronous, Fleet, Gate, gate_threshold
 from optikit.federated.asynchronous.settings import AsynchronousSettings, GateRules
+from optikit.federated.engine import Federation
+from optikit.federated.servers import Server
 from optikit.federated.trainers.batches import BatchStream
+from optikit.strategy.nodes import NodeScore
 
 
 class Strides:
     """A trainer under which client i's rounds move the weight by `strides[i]`, the last one for ever."""
 
     initial = np.zeros(1, np.float32)
+    statistics_positions = np.zeros(0, np.int64)
 
     def __init__(self, strides):
         self.strides = strides
@@ -24,27 +29,23 @@ class Strides:
         moves = [[self.strides[client][min(done, len(self.strides[client]) - 1)]] for client, done in rounds]
         return models[routes.source] + np.array(moves, np.float32)
 
-    def state_dict(self, weights):
-        return {"weight": weights}
-
 
 def play(strides, step_time, upload_time, duration, *, similarities=None, unit=1, **settings):
     """Each event as text, and the global model after each aggregation."""
-    settings, trainer = AsynchronousSettings.parse(settings), Strides(strides)
-    timings = ([time * unit for time in times] for times in (step_time, upload_time))
-    clock = AsynchronousClock(*timings, 1, duration=duration * unit, timeout=settings.flush_timeout)
-    clients = [
-        Client(number, similarity, 1, trainer.initial, trainer.initial)
-        for number, similarity in enumerate(similarities or [1] * len(strides))
-    ]
-    stream = BatchStream([np.arange(1)] * len(strides), 1, seed=0)
-    protocol, events, models = Protocol(trainer, stream, clock, clients, settings.rules(), 1), [], []
-    for event in clock.run_until(clock.end):
-        protocol.handle(event)
+    fixed = {"local_steps": 1, "duration": duration * unit, "selection": False}
+    settings, trainer = AsynchronousSettings.parse(settings | fixed), Strides(strides)
+    scores = [NodeScore("node", similarity, 1) for similarity in similarities or [1] * len(strides)]
+    fleet = Fleet(scores, *([time * unit for time in times] for times in (step_time, upload_time)))
+    data = SimpleNamespace(client_rows=[np.arange(1)] * len(strides))
+    batches, server = BatchStream(data.client_rows, 1, seed=0), Server(settings.cloud(), trainer)
+    protocol = Asynchronous(Federation(data, trainer, batches, server, None, 0), settings, fleet)
+    clock, state, events, models = protocol.clock, protocol.init(), [], []
+    for event in state.agenda.run_until(clock.end):
+        protocol.handle(state, event)
         who = "" if event.client < 0 else "ABC"[event.client]
         events.append(f"{clock.time_of(event.tick) / unit:g} {event.happening.name.lower()} {who}".strip())
-        if protocol.version > len(models):
-            models.append(float(protocol.model[0]))
+        if state.version > len(models):
+            models.append(float(state.weights[0]))
     return events, models
 
 
@@ -60,12 +61,12 @@ def test_zero_pre_weights_become_uniform(min_weight):
 
 
 def test_the_gate_is_set_by_the_median_of_first_updates_alone():
-    gate = Gate(GateRules(scale=0.5, similarity=1, patience=1, timeout=None))
+    opens = partial(Gate().opens, GateRules(scale=0.5, similarity=1, patience=1, timeout=None))
     for client, norm in [(0, 2), (1, 100), (2, 4), (0, 1000), (0, 1000)]:
-        gate.opens(client, norm, 1)
-    assert [gate.opens(0, norm, 1) for norm in (1.99, 2)] == [False, True]
-    assert [gate.opens(0, norm, 0.5) for norm in (2.99, 3)] == [False, True]
-    assert gate.opens(0, float("nan"), 1)
+        opens(client, norm, 1)
+    assert [opens(0, norm, 1) for norm in (1.99, 2)] == [False, True]
+    assert [opens(0, norm, 0.5) for norm in (2.99, 3)] == [False, True]
+    assert opens(0, float("nan"), 1)
 
 
 @pytest.mark.parametrize("unit", [1, 0.1, 1 / 3, 1e-6, 3600])

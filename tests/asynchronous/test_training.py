@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from optikit.federated.asynchronous.rounds import Fleet, train_asynchronous
 from optikit.federated.asynchronous.settings import METHODS, AsynchronousSettings
-from optikit.federated.asynchronous.training import Fleet, train_asynchronous
 from optikit.federated.settings import ModelSettings
 from optikit.strategy.nodes import NodeScore
 from tests.federated.support import SIZES, assert_same_weights, make_data
@@ -32,7 +32,7 @@ def test_fedavg_is_hierarchical_training_with_one_edge_round():
     outcome, expected = train(data, method="fedavg"), flat_fedavg(data)
     assert_same_weights(outcome.weights, expected.weights)
     assert outcome.curves["validation_loss"] == pytest.approx(expected.curves["validation_loss"], rel=1e-5)
-    assert (outcome.curves["elapsed"], outcome.uploads) == ([20, 40, 60, 80], [4] * 5)
+    assert (outcome.curves["elapsed"], outcome.state.uploads) == ([20, 40, 60, 80], [4] * 5)
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_fedasync_with_one_client_and_full_mixing_is_fedavg():
 def test_all_trainers_give_one_result():
     compiled, *others = (train(trainer=trainer) for trainer in ("compiled", "batched", "loop"))
     for other in others:
-        assert other.uploads == compiled.uploads
+        assert other.state.uploads == compiled.state.uploads
         assert_same_weights(other.weights, compiled.weights)
 
 
@@ -83,9 +83,9 @@ def test_batch_statistics_are_averaged_so_that_stale_updates_leave_variances_pos
 
 
 def test_fast_clients_upload_more_and_the_unselected_not_at_all():
-    assert train(method="fedasync").uploads == [20, 16, 8, 8, 4]
-    assert train(method="fedasync", selection=True).uploads == [20, 16, 0, 8, 0]
-    assert all(train(method="ssafl", selection=False, gate_scale=0.1).uploads)
+    assert train(method="fedasync").state.uploads == [20, 16, 8, 8, 4]
+    assert train(method="fedasync", selection=True).state.uploads == [20, 16, 0, 8, 0]
+    assert all(train(method="ssafl", selection=False, gate_scale=0.1).state.uploads)
 
 
 def test_a_seed_fixes_the_result_and_checkpoints_do_not_touch_it():
@@ -99,24 +99,28 @@ def test_a_target_ends_the_run_at_the_first_checkpoint_that_meets_it():
     target = whole["validation_loss"][1]
     assert whole["validation_loss"][0] > target
     stopped = train(method="fedavg", target_loss=target)
-    assert stopped.stopped_by == "target"
+    assert stopped.state.stopped_by == "target"
     assert stopped.curves == {name: curve[:2] for name, curve in whole.items()}
 
 
 def test_a_gate_that_never_opens_ends_in_silence():
     outcome = train(gate_scale=1e6, duration=1e18, patience=2)
-    assert (outcome.stopped_by, sum(outcome.uploads), outcome.curves["elapsed"]) == ("silence", 0, [12])
+    assert (outcome.state.stopped_by, sum(outcome.state.uploads), outcome.curves["elapsed"]) == (
+        "silence",
+        0,
+        [12],
+    )
 
 
 def test_an_endless_duration_ends_with_the_steps():
     outcome = train(method="fedasync", duration=1e18, max_steps=60)
-    assert outcome.stopped_by == "max_steps"
-    assert 10 < sum(outcome.uploads) <= 20
+    assert outcome.state.stopped_by == "max_steps"
+    assert 10 < sum(outcome.state.uploads) <= 20
 
 
 def test_divergence_is_reported_quietly(recwarn):
     outcome = train(make_data(regression=True), learning_rate=1e6)
-    assert outcome.stopped_by == "divergence"
+    assert outcome.state.stopped_by == "divergence"
     assert np.isnan(outcome.curves["validation_loss"][-1])
     assert not recwarn
 
@@ -144,5 +148,5 @@ def extremes(*values):
 )
 def test_no_setting_hangs_a_run(settings, step_time, upload_time):
     outcome = train(fleet=Fleet(SCORES, step_time, upload_time), max_steps=90, **settings)
-    assert outcome.curves["uploads"][-1] == sum(outcome.uploads) <= 30
+    assert outcome.curves["uploads"][-1] == sum(outcome.state.uploads) <= 30
     assert outcome.curves["elapsed"] == sorted(outcome.curves["elapsed"])

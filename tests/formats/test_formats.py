@@ -1,10 +1,14 @@
 """What each format version stored still opens, whole. A version's folder is never changed.
 
-To add one, run study.toml with an empty loss table, export it as CSV, and keep the four files.
+keep.py writes the folder of a new version.
 """
 
 import json
+import math
 import shutil
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -13,7 +17,12 @@ import torch
 
 import optikit as ok
 from optikit.cache import table
+from optikit.federated.loss import FederatedLoss
+from optikit.federated.models.description import model_identity
+from optikit.federated.settings import ModelSettings
+from optikit.objectives.loss import FunctionLoss
 from optikit.study import store
+from tests.formats.keep import KINDS
 
 HERE = Path(__file__).parent
 VERSIONS = sorted(int(folder.name) for folder in HERE.glob("[0-9]*"))
@@ -65,3 +74,89 @@ def test_a_loss_table_answers_the_study_that_filled_it(kept, cache_dir, tmp_path
     trials = ok.run_study(HERE / "study.toml", out=tmp_path, workers=1).to_dataframe()
     assert not trials.trained.any()
     assert sorted(trials.loss) == pytest.approx(sorted(pd.read_csv(kept / "trials.csv").loss))
+
+
+def run_kind(kind, folder, **overrides):
+    return ok.run_study(HERE / "kinds" / f"{kind}.toml", out=folder, overrides=overrides)
+
+
+def entries(path):
+    with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as connection:
+        rows = connection.execute("SELECT digest, outcome FROM trainings")
+        return {digest: json.loads(outcome) for digest, outcome in rows}
+
+
+@pytest.fixture
+def no_training(monkeypatch):
+    for loss in (FederatedLoss, FunctionLoss):
+        monkeypatch.setattr(loss, "train", lambda *arguments: pytest.fail("a kept training was run again"))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_of_store_replays_without_a_training(kept, kind, cache_dir, tmp_path, no_training):
+    shutil.copy(kept / kind / "study.db", tmp_path)
+    if (kept / kind / "losses.db").exists():
+        shutil.copy(kept / kind / "losses.db", cache_dir)
+    with closing(sqlite3.connect(tmp_path / "study.db")) as connection, connection:  # as if killed at its end
+        connection.execute("UPDATE runs SET state = json_set(state, '$.stopped_by', NULL)")
+    trials, expected = run_kind(kind, tmp_path).to_dataframe(), pd.read_csv(kept / kind / "trials.csv")
+    for column in ("value", "trainings", "seconds"):
+        assert list(trials[column]) == pytest.approx(list(expected[column]), nan_ok=True)
+    now, then = (json.loads((folder / "best.json").read_text()) for folder in (tmp_path, kept / kind))
+    assert now["params"] == then["params"]
+
+
+def test_a_table_answers_for_named_functions(kept, cache_dir, tmp_path, no_training):
+    shutil.copy(kept / "python" / "losses.db", cache_dir)
+    objective = ok.load_objective(f"{HERE / 'kinds' / 'own.py'}:weighed")
+    trial = ok.read_study(kept / "python").to_dataframe().iloc[0]
+    params = {"x": trial.x, "shape": getattr(math, trial["shape"]), "order": trial.order}
+    assert objective(params) == trial.value
+
+
+@pytest.mark.parametrize("kind", ["hierarchical", "trainers", "wireless", "asynchronous"])
+def test_keys_and_curves_are_those_of_format_1(kind, cache_dir, tmp_path):
+    """The stored run is resumed without its trials, so that it asks for the same trainings."""
+    shutil.copy(HERE / "1" / kind / "study.db", tmp_path)
+    with closing(sqlite3.connect(tmp_path / "study.db")) as connection, connection:
+        connection.execute("DELETE FROM trials")
+        connection.execute("UPDATE runs SET state = json_set(state, '$.stopped_by', NULL)")
+    run_kind(kind, tmp_path)
+    now, then = entries(cache_dir / "losses.db"), entries(HERE / "1" / kind / "losses.db")
+    assert then.keys() <= now.keys()
+    for digest, entry in then.items():
+        for part in ("metrics", "curves"):
+            for name, values in entry[part].items():  # another processor may round differently
+                assert now[digest][part][name] == pytest.approx(values, rel=1e-4, nan_ok=True)
+
+
+@pytest.mark.parametrize(
+    ("factory", "digest"),
+    [("texture_net:texture_net", "696afe91a2a7a9cc"), ("resnet:resnet18", "1978d5e209570241")],
+)
+def test_shipped_factories_keep_the_source_that_is_in_their_loss_keys(factory, digest):
+    identity = model_identity(ModelSettings(factory=f"optikit.federated.wireless.{factory}"))
+    assert identity["source"].startswith(digest)
+
+
+def test_reading_an_old_store_leaves_it_as_it_is(old_study):
+    before = (old_study / "study.db").read_bytes()
+    assert len(ok.read_study(old_study).to_dataframe())
+    assert (old_study / "study.db").read_bytes() == before
+
+
+def test_a_table_is_migrated_step_by_step_or_not_at_all(cache_dir, monkeypatch):
+    shutil.copy(HERE / "1" / "losses.db", cache_dir)
+    held, steps = entries(cache_dir / "losses.db"), {2: ["ALTER TABLE trainings ADD COLUMN note"]}
+    monkeypatch.setattr(
+        table,
+        "FORMAT",
+        replace(table.FORMAT, migrations=steps | {3: ["UPDATE trainings SET seconds = NULL"]}),
+    )
+    with pytest.raises(ok.StorageError):
+        table.DiskTable().summary()
+    monkeypatch.setattr(
+        table, "FORMAT", replace(table.FORMAT, migrations=steps | {3: ["UPDATE trainings SET note = 1"]})
+    )
+    assert table.DiskTable().summary()["trainings"] == len(held)
+    assert entries(cache_dir / "losses.db") == held

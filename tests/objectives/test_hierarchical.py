@@ -6,7 +6,7 @@ import pytest
 
 import optikit as ok
 from optikit.federated.hierarchical.objective import HierarchicalFile, HierarchicalLoss
-from optikit.objectives.loss import Request
+from optikit.objectives.loss import Job
 from optikit.schedule import best_priority, total_time
 
 POINT = {"edge_rounds": 8, "local_steps": 1, "hidden_size": 16, "priority": tuple(range(15))}
@@ -100,7 +100,7 @@ def test_a_shorter_training_is_a_longer_ones_prefix(cache_dir):
 )
 def test_what_changes_the_loss_changes_the_key(overrides):
     def digest(objective):
-        return objective.loss.key(objective.request(POINT)).digest
+        return objective.loss.key(objective.job(POINT)).digest
 
     assert digest(quickstart(**overrides)) != digest(quickstart())
 
@@ -177,11 +177,11 @@ def build(input_shape, outputs, bias):
     (tmp_path / "mine.py").write_text(source)
     model = {"kind": "custom", "factory": f"{tmp_path / 'mine.py'}:build", "options": {"bias": True}}
     loss = quickstart(model=model, space={"bias": ok.Choice([True, False])}, edge_rounds=1).loss
-    request = Request({"bias": False})
+    request = Job({"bias": False})
     expected, shipped = loss.train(request), pickle.dumps(loss)
     (tmp_path / "mine.py").unlink()
     assert pickle.loads(shipped).train(request).curves == expected.curves
-    assert pickle.loads(shipped).key(request) == loss.key(request) != loss.key(Request({"bias": True}))
+    assert pickle.loads(shipped).key(request) == loss.key(request) != loss.key(Job({"bias": True}))
 
 
 def test_the_fan_learns_and_its_priority_matters(real_data):

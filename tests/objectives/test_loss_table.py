@@ -128,26 +128,26 @@ def test_four_at_once_train_each_key_once_and_lose_nothing(tmp_path, kind):
 
 
 def hold(key, holding):
-    release = DiskTable().claim(key)
+    release = DiskTable().lock(key)
     holding.set()
     time.sleep(600)
     release()
 
 
 def test_a_claim_dies_with_its_process():
-    key, fork = LossKey.of("family", {}), multiprocessing.get_context("fork")
+    key, fork = LossKey("family", {}, "digest"), multiprocessing.get_context("fork")
     holder = fork.Process(target=hold, args=(key, holding := fork.Event()))
     holder.start()
     holding.wait(60)
-    assert DiskTable().claim(key) is None
+    assert DiskTable().lock(key) is None
     holder.kill()
     holder.join()
-    assert DiskTable().claim(key) is not None
+    assert DiskTable().lock(key) is not None
 
 
 def test_a_longer_entry_answers_a_shorter_and_is_never_replaced_by_one():
     def key(rounds):
-        return LossKey.of("family", {}, rounds=rounds)
+        return LossKey("family", {}, "digest", rounds)
 
     DiskTable().put(key(3), Training(curves={"loss": [3.0, 2.0, 1.0]}))
     DiskTable().put(key(2), Training(curves={"loss": [3.0, 2.0]}))
@@ -178,7 +178,7 @@ def test_a_damaged_table_is_set_aside_and_never_trusted(cache_dir, caplog, damag
 def put_with_the_others(barrier, folders, number):
     for folder in folders:
         barrier.wait(60)
-        DiskTable(folder).put(LossKey.of("family", {"n": number}), Training(curves={"loss": [1.0]}))
+        DiskTable(folder).put(LossKey("family", {"n": number}, str(number)), Training(curves={"loss": [1.0]}))
 
 
 def test_a_table_that_several_find_damaged_is_set_aside_once(tmp_path):

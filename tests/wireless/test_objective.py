@@ -8,7 +8,7 @@ import optikit
 from optikit import InputError
 from optikit.federated.wireless import Controller, pretraining
 from optikit.federated.wireless.policies import AdaQuantFL
-from optikit.objectives.loss import Request
+from optikit.objectives.loss import Job
 from tests.wireless.support import evaluate, load, make_dataset
 
 RULES = {"type": "choice", "values": ["equal", "exact", "random"]}
@@ -31,7 +31,7 @@ def working_folder(tmp_path, monkeypatch):
 
 
 def digest(folder, params, seed=None, **overrides):
-    return load(folder, space=params, **overrides).loss.key(Request(params, seed)).digest
+    return load(folder, space=params, **overrides).loss.key(Job(params, seed)).digest
 
 
 def test_allocation_rules_and_radios_share_one_training(tmp_path):
@@ -108,7 +108,7 @@ def test_a_time_that_follows_the_loss_is_told_after_training(tmp_path):
 def test_another_training_seed_brings_its_own_channels(tmp_path):
     params = {"policy": "optimum"}
     objective = load(tmp_path, space=params)
-    request = Request(params, seed=3)
+    request = Job(params, seed=3)
     retrained = objective.assemble(objective.loss.train(request), objective.loss.key(request), 0).metrics
     assert retrained == pytest.approx(evaluate(tmp_path, params, training_seed=3)[0], nan_ok=True)
 
@@ -156,7 +156,7 @@ def test_a_users_policy_starts_afresh_travels_and_is_known_by_its_source(tmp_pat
     (tmp_path / "mine.py").write_text(OWN.replace("+= 1", "+= 2"))
     assert digest(tmp_path, params, policies=own) != before
     for loss in (objective.loss, objective.loss, cloudpickle.loads(cloudpickle.dumps(objective.loss))):
-        assert loss.train(Request(params)).curves["steps"] == [1, 2, 3, 4, 5, 6]
+        assert loss.train(Job(params)).curves["steps"] == [1, 2, 3, 4, 5, 6]
 
 
 @pytest.mark.parametrize("policy", ["fixed", "adaquantfl", "ddpg"])
@@ -171,7 +171,7 @@ def test_the_description_holds_the_charts_and_facts(tmp_path):
     params = {"policy": "optimum"}
     objective = load(tmp_path, space=params, target=1.0)
     metrics = objective.evaluate(params).metrics
-    entry = objective.table.get(objective.loss.key(objective.request(params)))
+    entry = objective.table.get(objective.loss.key(objective.job(params)))
     description = objective.describe(params, entry, close_up=True)
     charts = {chart.title: chart for chart in description.charts}
     assert charts["Validation accuracy against simulated time"].x[-1] == pytest.approx(metrics["time"])

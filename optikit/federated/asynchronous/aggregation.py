@@ -7,10 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from optikit.federated.asynchronous.settings import Rules
-from optikit.federated.trainers.base import Floats, Trainer
-
-_RUNNING_STATISTICS = ("running_mean", "running_var", "num_batches_tracked")
-_PROBE_BASE = 4096  # a place is probed as two digits, each exact in float32
+from optikit.federated.trainers.base import Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,20 +41,6 @@ def aggregate(
             moves = rates / max(rates.sum(), 1) * (trained[:, statistics] - model[statistics])
             result[statistics] = model[statistics] + moves.sum(axis=0)
     return result
-
-
-def find_statistics(trainer: Trainer) -> NDArray[np.int64]:
-    """Where BatchNorm's running statistics lie. The order is the trainer's own, so it is asked by a probe."""
-    coarse, fine = (
-        trainer.state_dict(digits.astype(np.float32))
-        for digits in np.divmod(np.arange(len(trainer.initial)), _PROBE_BASE)
-    )
-    places = [
-        coarse[name].ravel().astype(np.int64) * _PROBE_BASE + fine[name].ravel().astype(np.int64)
-        for name in coarse
-        if name.endswith(_RUNNING_STATISTICS)
-    ]
-    return np.concatenate([np.empty(0, dtype=np.int64), *places])
 
 
 def _weights(updates: Sequence[Update], rules: Rules) -> NDArray[np.float64]:

@@ -3,10 +3,12 @@
 import heapq
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from enum import IntEnum
 from fractions import Fraction
 from typing import NamedTuple
 
+from optikit.cache.checkpoints import storable
 from optikit.schedule.ticks import to_ticks
 
 _SYNCHRONOUS_ROUNDS = 100
@@ -28,8 +30,37 @@ class Event(NamedTuple):
     client: int
 
 
+@storable
+@dataclass(eq=False)
+class Agenda:
+    """The clock's state: the tick that it is, and the events to come."""
+
+    now: int = 0
+    coming: list[tuple[int, int, int]] = field(default_factory=list)  # a heap
+    alarm: int | None = None  # when the server stops waiting for its batch to fill
+
+    @property
+    def idle(self) -> bool:
+        return not self.coming and self.alarm is None
+
+    def run_until(self, tick: int) -> Iterator[Event]:
+        """The events up to and at `tick`, also those started meanwhile. An idle clock stands still."""
+        while not self.idle:
+            alarm = [] if self.alarm is None else [(self.alarm, Happening.TIMED_OUT, _SERVER)]
+            due, happening, client = min([*self.coming[:1], *alarm])
+            if due > tick:
+                self.now = tick
+                return
+            if happening == Happening.TIMED_OUT:
+                self.alarm = None
+            else:
+                heapq.heappop(self.coming)
+            self.now = due
+            yield Event(due, Happening(happening), client)
+
+
 class AsynchronousClock:
-    """Events to come, in whole ticks, so that neither rounding nor the time unit can change their order.
+    """How long things take, in whole ticks, so that neither rounding nor the time unit changes the order.
 
     With no `duration` a run may last as long as 100 synchronous rounds. With no `timeout` the server waits
     for one round of the slowest client.
@@ -52,42 +83,18 @@ class AsynchronousClock:
         self.end = _SYNCHRONOUS_ROUNDS * slowest if duration is None else self._ticks_in(duration)
         self._timeout = slowest if timeout is None else self._ticks_in(timeout)
         self.most_uploads = sum(self.end // cycle for cycle in cycles)
-        self.now = 0
-        self._coming: list[Event] = []
-        self._alarm: Event | None = None
-
-    @property
-    def idle(self) -> bool:
-        return not self._coming and self._alarm is None
 
     def time_of(self, tick: int) -> float:
         return float(tick * self._tick)
 
-    def start_round(self, client: int) -> None:
-        heapq.heappush(self._coming, Event(self.now + self._round[client], Happening.TRAINED, client))
+    def start_round(self, agenda: Agenda, client: int) -> None:
+        heapq.heappush(agenda.coming, (agenda.now + self._round[client], Happening.TRAINED, client))
 
-    def start_upload(self, client: int) -> None:
-        heapq.heappush(self._coming, Event(self.now + self._upload[client], Happening.ARRIVED, client))
+    def start_upload(self, agenda: Agenda, client: int) -> None:
+        heapq.heappush(agenda.coming, (agenda.now + self._upload[client], Happening.ARRIVED, client))
 
-    def start_timeout(self) -> None:
-        self._alarm = Event(self.now + self._timeout, Happening.TIMED_OUT, _SERVER)
-
-    def cancel_timeout(self) -> None:
-        self._alarm = None
-
-    def run_until(self, tick: int) -> Iterator[Event]:
-        """The events up to and at `tick`, also those started meanwhile. An idle clock stands still."""
-        while not self.idle:
-            event = min(filter(None, [*self._coming[:1], self._alarm]))
-            if event.tick > tick:
-                self.now = tick
-                return
-            if event is self._alarm:
-                self._alarm = None
-            else:
-                heapq.heappop(self._coming)
-            self.now = event.tick
-            yield event
+    def start_timeout(self, agenda: Agenda) -> None:
+        agenda.alarm = agenda.now + self._timeout
 
     def _ticks_in(self, time: float) -> int:
         return math.floor(Fraction(time) / self._tick * (1 + _ROUNDING))

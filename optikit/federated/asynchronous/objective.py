@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, astuple
 from os import PathLike, fspath
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple
 
 from pydantic import Field, field_validator
 
@@ -12,17 +12,18 @@ from optikit.core.errors import InputError, located
 from optikit.core.evaluation import Evaluation
 from optikit.data import Dataset
 from optikit.data.settings import PartitionSettings
+from optikit.federated.asynchronous.charts import describe_run
+from optikit.federated.asynchronous.rounds import Asynchronous, AsynchronousState, Fleet
 from optikit.federated.asynchronous.settings import AsynchronousSettings
-from optikit.federated.asynchronous.training import Fleet, Stop, train_asynchronous
 from optikit.federated.deployments import Clock, DeploymentSettings
+from optikit.federated.engine import STOPS, Federation, TrainedModel
 from optikit.federated.loss import FederatedLoss
 from optikit.federated.models.description import model_cost
 from optikit.federated.models.layers import ModelCost
 from optikit.federated.objective import FederatedFile, FederatedObjective, LossOn
-from optikit.federated.scoring import TrainedModel
 from optikit.federated.settings import ModelSettings
 from optikit.federated.trainers.choice import choose_trainer
-from optikit.objectives.charts import Bars, Curve, Description
+from optikit.objectives.charts import Description
 from optikit.objectives.files import Loading
 from optikit.objectives.loss_time import Weights
 from optikit.space import Params, Space
@@ -32,12 +33,10 @@ from optikit.strategy.nodes import NodeScore
 
 Cost = Literal["time", "uploads"]
 
-_STOPS = get_args(Stop)
-_QUALITIES = {"accuracy": "accuracy", "r2": "R²", "mae": "MAE", "rmse": "RMSE"}
-
 
 class AsynchronousLoss(FederatedLoss[AsynchronousSettings]):
     protocol = "asynchronous"
+    rounds_param = None  # it runs for a simulated duration
 
     def __init__(self, *parts: Any, scores: Sequence[NodeScore], clock: Clock) -> None:
         super().__init__(*parts)
@@ -49,15 +48,17 @@ class AsynchronousLoss(FederatedLoss[AsynchronousSettings]):
         deployment = self.clock.deployment(cost, training.batch_size)
         return Fleet(self.scores, deployment.step_time, deployment.upload_time)
 
-    def run(
-        self, model: ModelSettings, training: AsynchronousSettings, seed: int, final: bool
-    ) -> TrainedModel:
-        fleet = self.fleet(model, training)
-        outcome = train_asynchronous(self.data(seed), fleet, model, training, seed=seed, final=final)
-        totals = {f"uploads:{client}": float(count) for client, count in enumerate(outcome.uploads)}
-        totals["clients"] = float(len(fleet.taking_part(training)))
-        totals["stopped_by"] = float(_STOPS.index(outcome.stopped_by))
-        return TrainedModel(outcome.curves, outcome.weights, outcome.test | totals)
+    def plug_in(
+        self, federation: Federation, model: ModelSettings, training: AsynchronousSettings
+    ) -> Asynchronous:
+        return Asynchronous(federation, training, self.fleet(model, training))
+
+    def totals(
+        self, trained: TrainedModel[AsynchronousState], model: ModelSettings, training: AsynchronousSettings
+    ) -> dict[str, float]:
+        totals = {f"uploads:{client}": float(count) for client, count in enumerate(trained.state.uploads)}
+        totals["clients"] = float(len(self.fleet(model, training).taking_part(training)))
+        return totals | {"stopped_by": float(STOPS.index(trained.state.stopped_by))}
 
     def depends_on(self, model: ModelSettings, training: AsynchronousSettings, final: bool) -> Any:
         """Who takes part, not the threshold, so that thresholds which select alike share a training."""
@@ -119,45 +120,13 @@ class AsynchronousObjective(FederatedObjective):
             "timings": [timings.step_time, timings.upload_time, self.loss.clock.scales],
         }
 
-    def describe(self, params: Params, training: Training, *, close_up: bool = False) -> Description:
-        uploads = {name: training.metrics[f"uploads:{at}"] for at, name in enumerate(self.loss.client_names)}
-        charts: list[Curve | Bars] = [
-            *self._learning_curves(training.curves),
-            Bars("Uploads for each client", "uploads", uploads),
-        ]
-        return Description(self._facts(params, training), charts)
-
-    def _facts(self, params: Params, training: Training) -> dict[str, float | str | None]:
-        last, stop = training.after(0), _STOPS[int(training.metrics["stopped_by"])]
-        costs = {f"simulated time ({self._clock_unit})": last["elapsed"], "uploads": last["uploads"]}
-        facts: dict[str, float | str | None] = {
-            shown: last[f"validation_{name}"]
-            for name, shown in _QUALITIES.items()
-            if f"validation_{name}" in last
-        }
-        if self.loss.settings(params)[1].target_loss is None:
-            facts |= costs
-        else:
-            facts |= {f"{name} to the target": x if stop == "target" else None for name, x in costs.items()}
-        return facts | {"clients taking part": last["clients"], "stopped by": stop}
-
-    def _learning_curves(self, curves: Mapping[str, list[float]]) -> list[Curve]:
-        quality = "accuracy" if "validation_accuracy" in curves else "r2"
-        shown = {
-            f"{self.loss_on} loss": f"{self.loss_on}_loss",
-            f"validation {_QUALITIES[quality]}": f"validation_{quality}",
-        }
-        axes = {
-            "simulated time": (f"simulated time ({self._clock_unit})", "elapsed"),
-            "uploads": ("uploads", "uploads"),
-        }
-        charts = []
-        for name, metric in shown.items():
-            for against, (label, axis) in axes.items():
-                points = dict(zip(curves[axis], curves[metric], strict=True))  # x must rise
-                title = f"{name[0].upper()}{name[1:]} against {against}"
-                charts.append(Curve(title, label, name, list(points), list(points.values())))
-        return charts
+    def describe(
+        self, params: Params, training: Training, *, seed: int | None = None, close_up: bool = False
+    ) -> Description:
+        target = self.loss.settings(params)[1].target_loss
+        return describe_run(
+            training, self.loss.client_names, self.loss_on, self._clock_unit, target is not None
+        )
 
 
 class _MostCost:
@@ -166,7 +135,7 @@ class _MostCost:
     def __init__(self, loss: AsynchronousLoss, cost: Cost) -> None:
         self._loss, self._cost = loss, cost
 
-    def __call__(self, params: Mapping[str, Any]) -> float:
+    def __call__(self, params: Mapping[str, Any], seed: int | None = None) -> float:
         model, training = self._loss.settings(params)
         clock = self._loss.fleet(model, training).clock(training)
         return clock.time_of(clock.end) if self._cost == "time" else float(clock.most_uploads)

@@ -7,7 +7,8 @@ from pydantic import Field, field_validator
 
 from optikit.config.settings import IN_KEY, VIA_PROTOCOL
 from optikit.core.errors import unknown
-from optikit.federated.settings import LocalTraining, Steps
+from optikit.federated.servers import ServerSettings
+from optikit.federated.settings import Steps
 
 Weighting = Literal["samples", "uniform", "adaptive"]
 
@@ -50,7 +51,7 @@ class Rules:
     mixes_models: bool  # the server moves towards a client's model, rather than by its difference
 
 
-class AsynchronousSettings(LocalTraining):
+class AsynchronousSettings(ServerSettings):
     """A key that is None takes the method's own value."""
 
     method: Annotated[str, VIA_PROTOCOL] = "ssafl"
@@ -85,7 +86,7 @@ class AsynchronousSettings(LocalTraining):
     local_steps: Annotated[Steps, IN_KEY] = 10
 
     spelt_out = (
-        *LocalTraining.spelt_out, "method", "selection", "gate", "adaptive_weights", "mixing_rate",
+        *ServerSettings.spelt_out, "method", "selection", "gate", "adaptive_weights", "mixing_rate",
         "staleness_exponent", "selection_threshold", "similarity_weight", "gate_scale", "gate_similarity",
         "patience", "micro_batch", "flush_timeout", "min_weight", "duration", "target_loss", "max_steps",
         "checkpoints",

@@ -14,8 +14,9 @@ from optikit.core.errors import NoResultError
 from optikit.data.partitions import partition
 from optikit.data.samples import FederatedData
 from optikit.data.settings import PartitionSettings
+from optikit.federated.asynchronous.rounds import AsynchronousState, Fleet, train_asynchronous
 from optikit.federated.asynchronous.settings import AsynchronousSettings
-from optikit.federated.asynchronous.training import AsynchronousRun, Fleet, train_asynchronous
+from optikit.federated.engine import TrainedModel
 from optikit.federated.settings import ModelSettings
 from optikit.strategy import Action, Strategy
 from optikit.strategy.evidence import CIRCUMSTANCES, Evidence
@@ -134,7 +135,7 @@ def _with_action(strategy: Strategy, action: Action) -> Strategy:
     return strategy.model_copy(update={"actions": (*others, action)})
 
 
-def _scores(outcome: AsynchronousRun, variants: int) -> list[list[float]]:
+def _scores(outcome: TrainedModel[AsynchronousState], variants: int) -> list[list[float]]:
     """For each variant of the strategy, each entity's mean predicted satisfaction."""
     predicted = outcome.predictions
     if predicted is None or not math.isfinite(outcome.test["test_loss"]) or not np.isfinite(predicted).all():
@@ -170,7 +171,10 @@ def _hint(remedies: Sequence[Action], scores: Sequence[float], required: float) 
 
 
 def _participants(
-    fleet: Fleet, settings: AsynchronousSettings, data: FederatedData, outcome: AsynchronousRun
+    fleet: Fleet,
+    settings: AsynchronousSettings,
+    data: FederatedData,
+    outcome: TrainedModel[AsynchronousState],
 ) -> list[Participant]:
     selected = set(fleet.taking_part(settings))
     return [
@@ -180,7 +184,7 @@ def _participants(
             took_part=at in selected,
             why=_why(score, settings, at in selected),
             records=len(data.client_rows[at]),
-            uploads=outcome.uploads[at],
+            uploads=outcome.state.uploads[at],
         )
         for at, score in enumerate(fleet.scores)
     ]

@@ -13,26 +13,23 @@ from optikit.core.errors import InputError, located
 from optikit.core.values import whole_number
 from optikit.data import Dataset
 from optikit.federated.deployments import Clock, DeploymentSettings
+from optikit.federated.engine import Federation
 from optikit.federated.hierarchical.charts import schedule_charts
-from optikit.federated.hierarchical.rounds import train_hierarchical
+from optikit.federated.hierarchical.clock import HierarchicalClock, priority_of
+from optikit.federated.hierarchical.rounds import Hierarchical
 from optikit.federated.hierarchical.settings import TrainingSettings
 from optikit.federated.loss import FederatedLoss
 from optikit.federated.models.description import model_cost
 from optikit.federated.models.layers import ModelCost
 from optikit.federated.objective import FederatedFile, FederatedObjective, LossOn, anchored
-from optikit.federated.scoring import TrainedModel
 from optikit.federated.settings import ModelSettings
-from optikit.federated.trainers.choice import choose_trainer
 from optikit.objectives.charts import Description
 from optikit.objectives.files import Loading
 from optikit.objectives.loss_time import Weights
-from optikit.schedule import Deployment, rule_priority
+from optikit.schedule import Deployment
 from optikit.schedule.priorities import affordable_effort, search_priority
 from optikit.schedule.simulator import Workload
 from optikit.space import Params, Permutation, Space
-from optikit.space.priority import check_permutation
-
-_WORKLOADS_IN_MEMORY = 10_000
 
 
 class HierarchicalLoss(FederatedLoss[TrainingSettings]):
@@ -43,19 +40,13 @@ class HierarchicalLoss(FederatedLoss[TrainingSettings]):
         super().__init__(*parts)
         self.edge_of = tuple(edge_of)
 
-    def run(self, model: ModelSettings, training: TrainingSettings, seed: int, final: bool) -> TrainedModel:
-        return train_hierarchical(self.data(seed), self.edge_of, model, training, seed=seed, final=final)
+    def plug_in(
+        self, federation: Federation, model: ModelSettings, training: TrainingSettings
+    ) -> Hierarchical:
+        return Hierarchical(federation, training, self.edge_of)
 
     def depends_on(self, model: ModelSettings, training: TrainingSettings, final: bool) -> Any:
-        own = training.loss_key()
-        if final:  # curves answer any shorter training, but weights belong to one length
-            own["global_rounds"] = training.global_rounds
-        if model.factory:  # a user's random operations depend on how clients are chunked
-            own["memory_limit_mb"] = training.memory_limit_mb
-        return [self.edge_of, own, choose_trainer(model, training, self.data())]
-
-    def rounds(self, training: TrainingSettings) -> int:
-        return training.global_rounds
+        return [self.edge_of, *super().depends_on(model, training, final)]
 
 
 class HierarchicalObjective(FederatedObjective):
@@ -72,7 +63,7 @@ class HierarchicalObjective(FederatedObjective):
         name: str,
     ) -> None:
         self.clock = clock
-        timer = Timer(loss, clock)
+        timer = HierarchicalClock(loss, clock)
         self.workload = timer.workload
         super().__init__(
             space, loss, timer, weights, loss_on=loss_on, name=name, time_unit=clock.reference.time_unit
@@ -84,7 +75,7 @@ class HierarchicalObjective(FederatedObjective):
 
     def priority(self, params: Mapping[str, Any]) -> tuple[int, ...]:
         """Each client's rank in this configuration, also where that names a rule or no priority at all."""
-        return _priority(self.deployment(params), params)
+        return priority_of(self.deployment(params), params)
 
     def cost(self, params: Mapping[str, Any]) -> float:
         model, training = self.loss.settings(params)
@@ -102,12 +93,19 @@ class HierarchicalObjective(FederatedObjective):
         best = search_priority(workload, affordable_effort(workload, effort))
         return {**params, "priority": best.priority}, best.simulations
 
-    def describe(self, params: Params, training: Training, *, close_up: bool = False) -> Description:
-        description = super().describe(params, training)
+    def describe(
+        self, params: Params, training: Training, *, seed: int | None = None, close_up: bool = False
+    ) -> Description:
+        description = super().describe(params, training, seed=seed)
         if not close_up:
             return description
         participation = self.loss.settings(params)[1].participation
-        charts = schedule_charts(self.workload(params), self.priority(params), participation, self.loss.seed)
+        charts = schedule_charts(
+            self.workload(params, seed),
+            self.priority(params),
+            participation,
+            self.loss.seed if seed is None else seed,
+        )
         return replace(description, close_up=charts)
 
     def identity(self) -> dict[str, Any]:
@@ -128,54 +126,7 @@ class HierarchicalObjective(FederatedObjective):
             whole_number("capacity", value, least=1)
             return
         with located("priority"):
-            _priority(self.clock.reference, {"priority": value})
-
-
-class Timer:
-    """The objective's `time`. It keeps each workload, since a search changes little but the priority."""
-
-    def __init__(self, loss: HierarchicalLoss, clock: Clock) -> None:
-        self._loss, self._clock = loss, clock
-        self._workloads: dict[str, Workload] = {}
-        self._deployments: dict[tuple[Any, ...], Deployment] = {}
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_workloads": {}, "_deployments": {}}
-
-    def __call__(self, params: Mapping[str, Any]) -> float:
-        workload = self.workload(params)
-        priority = params.get("priority")
-        if isinstance(priority, str):
-            priority = rule_priority(workload.deployment, priority)
-        return workload.time_of(workload.ticks(priority))
-
-    def workload(self, params: Mapping[str, Any]) -> Workload:
-        key = repr([item for item in params.items() if item[0] != "priority"])
-        if key not in self._workloads:
-            if len(self._workloads) >= _WORKLOADS_IN_MEMORY:
-                self._workloads, self._deployments = {}, {}
-            self._workloads[key] = self._lay_out(params)
-        return self._workloads[key]
-
-    def _lay_out(self, params: Mapping[str, Any]) -> Workload:
-        loss = self._loss
-        model, training = loss.settings(params)
-        cost = model_cost(model, loss.dataset.input_shape, loss.dataset.outputs)
-        key = (cost.multiply_adds, cost.parameters, training.batch_size, params.get("capacity"))
-        if key not in self._deployments:
-            deployment = self._clock.deployment(cost, training.batch_size)
-            if "capacity" in params:
-                deployment = replace(deployment, capacity=params["capacity"])
-            self._deployments[key] = deployment
-        rounds = (training.global_rounds, training.edge_rounds, training.local_steps)
-        return Workload(self._deployments[key], *rounds, training.participation, loss.seed)
-
-
-def _priority(deployment: Deployment, params: Mapping[str, Any]) -> tuple[int, ...]:
-    priority = params.get("priority", "given")
-    if isinstance(priority, str):
-        return rule_priority(deployment, priority)
-    return check_permutation(priority, deployment.clients)
+            priority_of(self.clock.reference, {"priority": value})
 
 
 class HierarchicalFile(FederatedFile):

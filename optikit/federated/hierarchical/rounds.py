@@ -1,19 +1,47 @@
 """Hierarchical federated training: clients step, edges average their clients, the cloud averages edges."""
 
 from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from optikit.core.errors import InputError
 from optikit.data.samples import FederatedData
-from optikit.federated.checks import check_data, check_edges
+from optikit.federated.engine import Federation, Protocol, State, TrainedModel, train
 from optikit.federated.hierarchical.settings import TrainingSettings
-from optikit.federated.scoring import Scorer, TrainedModel, diverged, padded, score
 from optikit.federated.settings import ModelSettings
 from optikit.federated.trainers.base import Floats, Routes
-from optikit.federated.trainers.batches import BatchStream
-from optikit.federated.trainers.choice import open_trainer
 from optikit.schedule.participation import draw_participants
+
+
+class Hierarchical(Protocol[State]):
+    """Client i is under the edge `edge_of[i]`."""
+
+    def __init__(self, federation: Federation, training: TrainingSettings, edge_of: Sequence[int]) -> None:
+        super().__init__(federation)
+        _check_edges(edge_of, len(federation.data.client_rows))
+        self._training, self._edge_of = training, np.array(edge_of, dtype=np.int64)
+        self._samples = np.array([len(rows) for rows in federation.data.client_rows])
+        draw = len(edge_of), training.participation, training.global_rounds, federation.seed
+        self._taking_part = draw_participants(*draw)
+
+    def init(self) -> State:
+        return State(weights=self.federation.trainer.initial)
+
+    def advance(self, state: State) -> State:
+        federation, training = self.federation, self._training
+        clients = np.flatnonzero(self._taking_part[state.rounds])
+        routes, edge_shares = _route_to_edges(self._edge_of[clients], self._samples[clients])
+        edge_models = np.tile(state.weights, (routes.results, 1))
+        for batches in federation.batches.draw(clients, training.edge_rounds, training.local_steps):
+            edge_models = federation.trainer.train(edge_models, routes, batches)
+        state.weights = federation.server.apply(
+            state.moments, state.weights, _average(edge_models, edge_shares)
+        )
+        state.scores = federation.scores(state.weights)
+        return state
 
 
 def train_hierarchical(
@@ -21,39 +49,20 @@ def train_hierarchical(
     edge_of: Sequence[int],
     model: ModelSettings,
     training: TrainingSettings,
-    *,
-    seed: int,
-    final: bool = False,
-) -> TrainedModel:
-    """Train `model` with client i under edge `edge_of[i]`. Only a `final` training sees the test samples."""
-    check_data(data)
-    check_edges(edge_of, len(data.client_rows))
-    samples = np.array([len(rows) for rows in data.client_rows])
-    edges = np.array(edge_of, dtype=np.int64)
-    stream = BatchStream(data.client_rows, training.batch_size, seed)
-    curves: dict[str, list[float]] = {}
+    **options: Any,
+) -> TrainedModel[State]:
+    plug_in = partial(Hierarchical, training=training, edge_of=edge_of)
+    return train(plug_in, data, model, training, rounds=training.global_rounds, **options)
 
-    with open_trainer(model, training, data, seed) as trainer:
-        weights, scores_of = trainer.initial, Scorer(trainer, data)
-        for taking_part in draw_participants(
-            len(edges), training.participation, training.global_rounds, seed
-        ):
-            clients = np.flatnonzero(taking_part)
-            routes, edge_shares = _route_to_edges(edges[clients], samples[clients])
-            edge_models = np.tile(weights, (routes.results, 1))
-            for batches in stream.draw(clients, training.edge_rounds, training.local_steps):
-                edge_models = trainer.train(edge_models, routes, batches)
-            weights = _average(edge_models, edge_shares)
 
-            scores = scores_of(weights)
-            if diverged(scores):
-                curves = {name: padded(curves.get(name, []), training.global_rounds) for name in scores}
-                break
-            for name, value in scores.items():
-                curves.setdefault(name, []).append(value)
-
-        test = score(trainer, weights, data.test, "test") if final else {}
-        return TrainedModel(curves, trainer.state_dict(weights), test)
+def _check_edges(edge_of: Sequence[int], clients: int) -> None:
+    if len(edge_of) != clients or not clients:
+        raise InputError(f"the edges hold {len(edge_of)} clients, but the data is dealt to {clients}")
+    for expected, edge in enumerate(sorted(set(edge_of))):
+        if edge < 0:
+            raise InputError(f"client {list(edge_of).index(edge)} is under edge {edge}; edges count from 0")
+        if edge != expected:
+            raise InputError(f"edge {expected} has no clients")
 
 
 def _route_to_edges(edge_of: NDArray[np.int64], samples: NDArray[np.int64]) -> tuple[Routes, Floats]:

@@ -5,10 +5,11 @@ from typing import Annotated
 from pydantic import Field
 
 from optikit.config.settings import IN_KEY, VIA_PROTOCOL
-from optikit.federated.settings import LocalTraining, Rounds
+from optikit.federated.servers import ServerSettings
+from optikit.federated.settings import Rounds
 
 
-class TrainingSettings(LocalTraining):
+class TrainingSettings(ServerSettings):
     """The rounds of a hierarchical training."""
 
     global_rounds: Annotated[Rounds, VIA_PROTOCOL] = 100
@@ -16,5 +17,5 @@ class TrainingSettings(LocalTraining):
     participation: Annotated[float, IN_KEY] = Field(default=1.0, gt=0, le=1)
 
     spelt_out = (
-        *LocalTraining.spelt_out, "global_rounds", "edge_rounds", "participation",
+        *ServerSettings.spelt_out, "global_rounds", "edge_rounds", "participation",
     )  # fmt: skip

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field, model_validator
 
+from optikit.cache.checkpoints import storable
 from optikit.config.settings import IN_KEY, KeyedSettings
 from optikit.core.errors import InputError
 from optikit.core.randomness import generator
@@ -61,6 +62,7 @@ class RadioSettings(KeyedSettings):
         return self
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class Links:
     """The clients of one round, with an entry for each in every array."""

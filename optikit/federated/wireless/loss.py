@@ -1,30 +1,37 @@
 """Wireless training as a `Loss`. Its key names the steps and bits that are taken, not who chose them."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
 from optikit.cache.table import LossKey, Training
 from optikit.core.values import digest_of
+from optikit.federated.engine import Federation, TrainedModel, train
 from optikit.federated.loss import FederatedLoss
-from optikit.federated.scoring import TrainedModel, padded
+from optikit.federated.scoring import padded
 from optikit.federated.settings import ModelSettings
 from optikit.federated.trainers.choice import choose_trainer
-from optikit.federated.wireless import Action, Outcome, simulate
+from optikit.federated.wireless import Outcome, simulate
 from optikit.federated.wireless.clock import RadioSettings
-from optikit.federated.wireless.rounds import WIRELESS_VERSION, build_system, train_wireless
+from optikit.federated.wireless.rounds import (
+    WIRELESS_VERSION,
+    Wireless,
+    WirelessState,
+    build_system,
+)
 from optikit.federated.wireless.settings import RewardSettings, WirelessTraining
-from optikit.federated.wireless.simulation import clock_curves, play
+from optikit.federated.wireless.simulation import clock_curves, replay
 from optikit.federated.wireless.steering import PolicyRegistry, Reads, Steering, system_identity
 from optikit.federated.wireless.system import System
-from optikit.objectives.loss import Request
+from optikit.objectives.loss import Job
 
 
 @dataclass(frozen=True, kw_only=True)
 class WirelessKey(LossKey):
-    request: Request  # many requests share an entry, and each has its own clock
+    job: Job  # many jobs share an entry, and each has its own clock
 
 
 class Setup(NamedTuple):
@@ -46,22 +53,29 @@ class WirelessLoss(FederatedLoss[WirelessTraining]):
         model, training = self.settings(params)
         return Setup(model, training, self._system(model, training, self.seed if seed is None else seed))
 
-    def key(self, request: Request) -> WirelessKey:
-        return WirelessKey(**vars(super().key(request)), request=request)
+    def key(self, job: Job) -> WirelessKey:
+        return WirelessKey(**vars(super().key(job)), job=job)
 
-    def rounds(self, training: WirelessTraining) -> int:
-        return training.global_rounds
+    def plug_in(self, federation: Federation, model: ModelSettings, training: WirelessTraining) -> Wireless:
+        system = self._system(model, training, federation.seed)
+        return Wireless(federation, training, system, self.policies.steering(training, system).start())
 
-    def run(self, model: ModelSettings, training: WirelessTraining, seed: int, final: bool) -> TrainedModel:
+    def run(self, model: ModelSettings, training: WirelessTraining, job: Job) -> TrainedModel[WirelessState]:
+        """A policy that learns over episodes is kept from each whole training to the next."""
+        seed, rounds = self.seed_of(job), training.global_rounds
         system = self._system(model, training, seed)
         steering = self.policies.steering(training, system)
-        parts = self.data(seed), model, training, system, steering.start()
-        for _ in range(steering.episodes - 1):
-            train_wireless(*parts)
-        run = train_wireless(*parts, final=final)
+        if steering.episodes == 1:
+            trained = super().run(model, training, job)
+        else:
+            plug_in = partial(Wireless, training=training, system=system, policy=steering.start())
+            episode = partial(train, plug_in, self.data(seed), model, training, rounds=rounds, seed=seed)
+            earlier = sum(episode().seconds for _ in range(steering.episodes - 1))
+            trained = episode(final=job.final)
+            trained = replace(trained, seconds=earlier + trained.seconds)
         if steering.reads is not Reads.BOTH:
-            return run
-        return replace(run, curves={**run.curves, **_clock(run.outcomes, training.global_rounds)})
+            return trained
+        return replace(trained, curves=trained.curves | _clock(trained.state.history, rounds))
 
     def depends_on(self, model: ModelSettings, training: WirelessTraining, final: bool) -> Any:
         """What does not vary with the seed. `_work_out_key` adds the choices, which may."""
@@ -74,7 +88,7 @@ class WirelessLoss(FederatedLoss[WirelessTraining]):
         }
 
     def curves(self, entry: Training, key: WirelessKey) -> dict[str, list[float]]:
-        """The entry's curves for this request, with those of the clock. A shared entry holds no clock."""
+        """The entry's curves for this job, with those of the clock. A shared entry holds no clock."""
         curves = {name: list(curve[: key.rounds]) for name, curve in entry.curves.items()}
         if "round_time" in curves:
             return curves
@@ -82,17 +96,23 @@ class WirelessLoss(FederatedLoss[WirelessTraining]):
 
     def replay(self, entry: Training, key: WirelessKey) -> list[Outcome] | None:
         """The rounds again, on the recorded losses. None where the policy might now choose otherwise."""
-        _, training, system = self.setup(key.request.params, key.request.seed)
+        _, training, system = self.setup(key.job.params, key.job.seed)
         steering = self.policies.steering(training, system)
         if steering.reads is Reads.BOTH:
             return None
-        return play(system, steering.start(), _RecordedLosses(entry.curves), key.rounds, training.allocation)
+        pairs = zip(entry.curves["loss_before"], entry.curves["loss_after"][: key.rounds], strict=False)
+        losses = [(before, after) for before, after in pairs if not math.isnan(after)]
+        return replay(system, steering.start(), losses, training.allocation)
 
-    def _work_out_key(self, request: Request) -> LossKey:
-        key = super()._work_out_key(request)
-        _, training, system = self.setup(request.params, request.seed)
-        choices = _choices(self.policies.steering(training, system), training, system)
-        return replace(key, digest=digest_of([key.digest, choices]))
+    def _work_out_key(self, job: Job) -> LossKey:
+        key = super()._work_out_key(job)
+        _, training, system = self.setup(job.params, job.seed)
+        steering = self.policies.steering(training, system)
+        choices = _choices(steering, training, system)
+        # Choices that follow the channels grow with the rounds, so their checkpoints go by the chooser.
+        chooser = [steering.identity, system_identity(system)] if steering.follows_channels else choices
+        lineage = None if steering.has_memory else digest_of([key.lineage, chooser])
+        return replace(key, digest=digest_of([key.digest, choices]), lineage=lineage)
 
     def _system(self, model: ModelSettings, training: WirelessTraining, seed: int) -> System:
         return build_system(self.data(seed), model, training, self.radio, self.reward, seed)
@@ -114,18 +134,3 @@ def _choices(steering: Steering, training: WirelessTraining, system: System) -> 
 
 def _clock(outcomes: Sequence[Outcome], rounds: int) -> dict[str, list[float]]:
     return {name: padded(curve, rounds) for name, curve in clock_curves(outcomes).items()}
-
-
-class _RecordedLosses:
-    """Stands in for the model: the loop asks for the loss before each round, and then for that after it."""
-
-    def __init__(self, curves: Mapping[str, list[float]]) -> None:
-        pairs = zip(curves["loss_before"], curves["loss_after"], strict=True)
-        self._losses: Iterator[float] = (loss for pair in pairs for loss in pair)
-        self._finished = (not math.isnan(loss) for loss in curves["loss_after"])
-
-    def loss(self, clients: object) -> float:
-        return next(self._losses)
-
-    def advance(self, clients: object, action: Action) -> bool:
-        return next(self._finished)

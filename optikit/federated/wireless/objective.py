@@ -25,7 +25,7 @@ from optikit.federated.wireless.steering import ControllerSettings, PolicyRegist
 from optikit.federated.wireless.system import System
 from optikit.objectives.charts import Description
 from optikit.objectives.files import Loading
-from optikit.objectives.loss import Request
+from optikit.objectives.loss import Job
 from optikit.objectives.loss_time import Weights
 from optikit.space import Params, Space
 
@@ -58,9 +58,9 @@ class WirelessObjective(FederatedObjective):
         """Train under any policy, without the loss table. `params` changes settings, as a space may."""
         return train_wireless(self.loss.data(), *self.loss.setup(params or {}), policy)
 
-    def request(self, params: Mapping[str, Any]) -> Request:
+    def job(self, params: Mapping[str, Any], seed: int | None = None, *, final: bool = False) -> Job:
         """With the allocation rule, for the clock's metrics. The key leaves it out wherever it can."""
-        return Request({name: params[name] for name in self.space if name in params})
+        return Job(dict(params), seed, final)
 
     def metrics_of(self, training: Training, key: LossKey) -> dict[str, float]:
         assert isinstance(key, WirelessKey)
@@ -78,8 +78,10 @@ class WirelessObjective(FederatedObjective):
         metrics["time"] = metrics["round_time"] * key.rounds
         return Evaluation(self.weights.score(metrics["loss"], metrics["time"]), metrics)
 
-    def describe(self, params: Params, training: Training, *, close_up: bool = False) -> Description:
-        key = self.loss.key(self.request(params))
+    def describe(
+        self, params: Params, training: Training, *, seed: int | None = None, close_up: bool = False
+    ) -> Description:
+        key = self.loss.key(self.job(params, seed))
         outcomes = self.loss.replay(training, key) if close_up else None
         return describe_rounds(self.loss.curves(training, key), self.target, outcomes)
 
@@ -115,8 +117,8 @@ class _Timer:
     def __init__(self, loss: WirelessLoss) -> None:
         self._loss = loss
 
-    def __call__(self, params: Mapping[str, Any]) -> float:
-        _, training, system = self._loss.setup(params)
+    def __call__(self, params: Mapping[str, Any], seed: int | None = None) -> float:
+        _, training, system = self._loss.setup(params, seed)
         steering, rounds = self._loss.policies.steering(training, system), training.global_rounds
         if steering.reads is Reads.CHANNELS:
             outcomes = simulate(system, steering.start(), rounds=rounds, allocation=training.allocation)

@@ -1,34 +1,43 @@
 """Real training under a policy: local steps, quantized differences, and their weighted sum (Eq. 3 to 10)."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from optikit.core.randomness import generator
 from optikit.data.samples import FederatedData
-from optikit.federated.checks import check_data
-from optikit.federated.models.description import model_cost
-from optikit.federated.scoring import TrainedModel, diverged, evenly_spread, measure, padded, score
+from optikit.federated.engine import Federation, Protocol, State, TrainedModel, train
+from optikit.federated.models.description import model_cost, once_per_model
+from optikit.federated.scoring import all_or_nothing, diverged, evenly_spread, measure, score
 from optikit.federated.settings import ModelSettings
-from optikit.federated.trainers.base import Floats, Routes, Trainer
-from optikit.federated.trainers.batches import Batches, BatchStream
-from optikit.federated.trainers.choice import open_trainer
+from optikit.federated.trainers.base import Floats, Routes
+from optikit.federated.trainers.batches import Batches
 from optikit.federated.wireless.clock import RadioSettings
 from optikit.federated.wireless.quantizer import quantize
 from optikit.federated.wireless.settings import RewardSettings, WirelessTraining
-from optikit.federated.wireless.simulation import play
-from optikit.federated.wireless.system import Action, Outcome, Policy, System
-from optikit.federated.wireless.uploads import parameter_positions, upload_size
+from optikit.federated.wireless.simulation import choose, settle
+from optikit.federated.wireless.system import Action, Observation, Outcome, Policy, System
 
 # Part of every wireless loss key: raise it with any change to a weight, a time or a reward.
 WIRELESS_VERSION = 1
 
 
+@dataclass(eq=False, kw_only=True)
+class WirelessState(State):
+    client_losses: NDArray[np.float64]  # of the global model, on each client's own data
+    history: list[Outcome] = field(default_factory=list)
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
-class WirelessRun(TrainedModel):
-    outcomes: list[Outcome]  # fewer than the rounds, after a divergence
+class WirelessRun(TrainedModel[WirelessState]):
+    @property
+    def outcomes(self) -> list[Outcome]:
+        """Fewer than the rounds, after a divergence."""
+        return self.state.history
 
 
 def build_system(
@@ -57,93 +66,104 @@ def build_system(
 
 
 def train_wireless(
-    data: FederatedData,
-    model: ModelSettings,
-    training: WirelessTraining,
-    system: System,
-    policy: Policy,
-    *,
-    final: bool = False,
+    data: FederatedData, model: ModelSettings, training: WirelessTraining, system: System, policy: Policy
 ) -> WirelessRun:
-    """The curves hold nothing that the radio decides. Only a `final` training sees the test samples."""
-    check_data(data)
-    rounds = training.global_rounds
-    with open_trainer(model, training, data, system.seed) as trainer:
-        learner = _GlobalModel(trainer, data, training, system.seed)
-        outcomes = play(system, policy, learner, rounds, training.allocation)
-        test = score(trainer, learner.weights, data.test, "test") if final else {}
-        weights = trainer.state_dict(learner.weights)
-    curves = learner.curves | {
-        "loss_before": [each.loss_before for each in outcomes],
-        "loss_after": [each.loss_after for each in outcomes],
-        "steps": [float(each.action.steps) for each in outcomes],
-        "levels": [float(each.action.levels or 0) for each in outcomes],  # 0 for plain floats
-    }
-    filled = {name: padded(curve, rounds) for name, curve in curves.items()}
-    return WirelessRun(filled, weights, test, outcomes=outcomes)
+    plug_in = partial(Wireless, training=training, system=system, policy=policy)
+    return WirelessRun(
+        **vars(train(plug_in, data, model, training, rounds=training.global_rounds, seed=system.seed))
+    )
 
 
-class _GlobalModel:
-    def __init__(self, trainer: Trainer, data: FederatedData, training: WirelessTraining, seed: int) -> None:
-        self._trainer, self._data, self._training, self._seed = trainer, data, training, seed
-        self._stream = BatchStream(data.client_rows, training.batch_size, seed)
-        self._samples = np.array([len(rows) for rows in data.client_rows])
-        self._quantized = parameter_positions(trainer)
-        most = max(1, training.watched_samples // len(self._samples))
-        watched = [evenly_spread(rows, most) for rows in data.client_rows]
-        self._watched = data.train.take(np.concatenate(watched))
+class Wireless(Protocol[WirelessState]):
+    """Its curves hold nothing that the radio decides, so that radios can share a training."""
+
+    def __init__(
+        self, federation: Federation, training: WirelessTraining, system: System, policy: Policy
+    ) -> None:
+        super().__init__(federation)
+        self._training, self._system, self._policy = training, system, policy
+        self._links = list(system.rounds(training.global_rounds))
+        client_rows = federation.data.client_rows
+        self._samples = np.array([len(rows) for rows in client_rows])
+        watched = [
+            evenly_spread(rows, max(1, training.watched_samples // len(client_rows))) for rows in client_rows
+        ]
+        self._watched = federation.data.train.take(np.concatenate(watched))
         self._cuts = np.cumsum([len(rows) for rows in watched])[:-1]
-        self.weights = trainer.initial
-        self._client_losses = self._measure_clients()
-        scores = measure(np.zeros((1, data.outputs), np.float32), data.validation.targets[:1])
-        self.curves: dict[str, list[float]] = {"train_loss": []} | {
-            f"validation_{name}": [] for name in scores
+
+    def init(self) -> WirelessState:
+        weights = self.federation.trainer.initial
+        return WirelessState(weights=weights, client_losses=self._client_losses(weights))
+
+    def advance(self, state: WirelessState) -> WirelessState:
+        links = self._links[state.rounds]
+        seen = Observation(
+            self._system, links, float(state.client_losses[links.clients].mean()), state.history
+        )
+        action = choose(self._policy, seen)
+        average = self._average(state, links.clients, action)
+        state.weights = self.federation.server.apply(state.moments, state.weights, average)
+        state.client_losses = self._client_losses(state.weights)
+        loss_after = float(state.client_losses[links.clients].mean())
+        scores = {
+            "train_loss": float(np.average(state.client_losses, weights=self._samples)),
+            **score(self.federation.trainer, state.weights, self.federation.data.validation, "validation"),
+            "loss_before": seen.loss,
+            "loss_after": loss_after,
+            "steps": float(action.steps),
+            "levels": float(action.levels or 0),  # 0 for plain floats
         }
+        state.scores = all_or_nothing(scores)
+        if not diverged(scores):
+            state.history.append(settle(seen, action, self._training.allocation, loss_after))
+        return state
 
-    def loss(self, clients: NDArray[np.int64]) -> float:
-        return float(self._client_losses[clients].mean())
-
-    def advance(self, clients: NDArray[np.int64], action: Action) -> bool:
-        (batches,) = self._stream.draw(clients, 1, action.steps)
-        shares = self._samples[clients] / self._samples[clients].sum()
-        total, done = np.zeros(len(self.weights)), len(self.curves["train_loss"])
-        for client, share, trained in zip(clients.tolist(), shares, self._train_each(batches), strict=True):
+    def _average(self, state: WirelessState, clients: NDArray[np.int64], action: Action) -> Floats:
+        """The weights moved by the mean of the clients' quantized differences."""
+        (batches,) = self.federation.batches.draw(clients, 1, action.steps)
+        shares, total = self._samples[clients] / self._samples[clients].sum(), np.zeros(len(state.weights))
+        quantized, bucket = self.federation.trainer.parameter_positions, self._training.bucket_size
+        results = self._train_each(state.weights, batches)
+        for client, share, trained in zip(clients.tolist(), shares, results, strict=True):
             if not np.isfinite(trained).all():
-                return False
-            update = trained.astype(np.float64) - self.weights
+                return np.full_like(trained, np.nan)
+            update = trained.astype(np.float64) - state.weights
             if action.levels is not None:
-                random, bucket = (
-                    generator(self._seed, "quantization", done, client),
-                    self._training.bucket_size,
-                )
-                update[self._quantized] = quantize(
-                    update[self._quantized], action.levels, random, bucket_size=bucket
-                )
+                random = generator(self.federation.seed, "quantization", state.rounds, client)
+                update[quantized] = quantize(update[quantized], action.levels, random, bucket_size=bucket)
             total += share * update
         with np.errstate(over="ignore"):  # divergence is reported in the curves
-            self.weights = (self.weights + total).astype(np.float32)
-        return self._record_scores()
+            return (state.weights + total).astype(np.float32)
 
-    def _train_each(self, batches: Batches) -> Iterator[Floats]:
+    def _train_each(self, weights: Floats, batches: Batches) -> Iterator[Floats]:
         """Each client's trained weights, with no more of them at once than the memory limit allows."""
-        together = max(1, (self._training.memory_limit_mb << 20) // (2 * self.weights.nbytes))
+        together = max(1, (self._training.memory_limit_mb << 20) // (2 * weights.nbytes))
         for first in range(0, len(batches.clients), together):
             group = Batches._make(part[first : first + together] for part in batches)
             own = np.arange(len(group.clients))
             routes = Routes(np.zeros_like(own), own, np.ones(len(own), np.float32), len(own))
-            yield from self._trainer.train(self.weights[None], routes, group)
+            yield from self.federation.trainer.train(weights[None], routes, group)
 
-    def _record_scores(self) -> bool:
-        self._client_losses = self._measure_clients()
-        scores = {"train_loss": float(np.average(self._client_losses, weights=self._samples))}
-        scores |= score(self._trainer, self.weights, self._data.validation, "validation")
-        if diverged(scores):
-            return False
-        for name, value in scores.items():
-            self.curves[name].append(value)
-        return True
-
-    def _measure_clients(self) -> NDArray[np.float64]:
-        outputs = self._trainer.predict(self.weights, self._watched.inputs)
+    def _client_losses(self, weights: Floats) -> NDArray[np.float64]:
+        outputs = self.federation.trainer.predict(weights, self._watched.inputs)
         parts = zip(np.split(outputs, self._cuts), np.split(self._watched.targets, self._cuts), strict=True)
         return np.array([measure(*part)["loss"] for part in parts])
+
+
+class UploadSize(NamedTuple):
+    parameters: int
+    buffers: int
+
+
+@once_per_model
+def upload_size(model: ModelSettings, input_shape: tuple[int, ...], outputs: int) -> UploadSize:
+    """The trainable weights and the buffers. Frozen weights are never sent."""
+    if model.factory is None and not model.batch_norm:
+        return UploadSize(model_cost(model, input_shape, outputs).parameters, 0)
+    from optikit.federated.models.building import build_module
+    from optikit.federated.models.isolation import isolated
+
+    with isolated(seed=0):
+        module = build_module(model, input_shape, outputs, seed=0)
+    trainable = sum(each.numel() for each in module.parameters() if each.requires_grad)
+    return UploadSize(trainable, sum(each.numel() for each in module.buffers()))

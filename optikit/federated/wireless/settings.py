@@ -5,13 +5,14 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from optikit.config.settings import IN_KEY, VIA_PROTOCOL, KeyedSettings
-from optikit.federated.settings import BatchSize, LearningRate, LocalOptimizer, LocalTraining, Rounds, Steps
+from optikit.federated.servers import ServerSettings
+from optikit.federated.settings import BatchSize, LearningRate, LocalOptimizer, Rounds, Steps
 from optikit.federated.wireless.quantizer import FLOAT_BITS
 
 Allocation = Literal["policy", "exact", "equal", "top_frequency", "equal_shares", "random"]
 
 
-class WirelessTraining(LocalTraining):
+class WirelessTraining(ServerSettings):
     """The rounds, the policy that steers them, and each client's optimizer."""
 
     global_rounds: Annotated[Rounds, VIA_PROTOCOL] = 20
@@ -38,7 +39,7 @@ class WirelessTraining(LocalTraining):
     optimizer: Annotated[LocalOptimizer, IN_KEY] = "adam"
 
     spelt_out = (
-        *LocalTraining.spelt_out, "global_rounds", "clients_per_round", "policy", "allocation", "bits",
+        *ServerSettings.spelt_out, "global_rounds", "clients_per_round", "policy", "allocation", "bits",
         "start_levels", "episodes", "bucket_size", "watched_samples",
     )  # fmt: skip
 

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Protocol, get_args
+from typing import get_args
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from optikit.core.errors import InputError, located, unknown
 from optikit.core.randomness import generator
@@ -18,44 +18,31 @@ from optikit.federated.wireless.settings import Allocation
 from optikit.federated.wireless.system import Action, Observation, Outcome, Policy, System
 
 
-class Learner(Protocol):
-    """The global model, as far as the loop needs it."""
-
-    def loss(self, clients: NDArray[np.int64]) -> float:
-        """The mean of these clients' losses, each on its own data."""
-
-    def advance(self, clients: NDArray[np.int64], action: Action) -> bool:
-        """Train one round. False if the model has diverged."""
-
-
-class NoLearner:
-    def loss(self, clients: NDArray[np.int64]) -> float:
-        return math.nan
-
-    def advance(self, clients: NDArray[np.int64], action: Action) -> bool:
-        return True
-
-
 def simulate(
     system: System, policy: Policy, *, rounds: int, allocation: Allocation = "policy"
 ) -> list[Outcome]:
     """Rounds on the clock alone. Nothing is trained, so the policy sees NaN for the loss."""
-    return play(system, policy, NoLearner(), whole_number("rounds", rounds, least=1), allocation)
+    return replay(
+        system, policy, [(math.nan, math.nan)] * whole_number("rounds", rounds, least=1), allocation
+    )
 
 
-def play(system: System, policy: Policy, learner: Learner, rounds: int, rule: Allocation) -> list[Outcome]:
-    """The outcome of each round, up to any in which the model diverges."""
+def replay(
+    system: System, policy: Policy, losses: Sequence[tuple[float, float]], rule: Allocation
+) -> list[Outcome]:
+    """A round for each pair of `losses`, which stand in for the model's before and after it."""
     if rule not in get_args(Allocation):
         raise unknown("allocation", rule, get_args(Allocation))
     history: list[Outcome] = []
-    for links in system.rounds(rounds):
-        seen = Observation(system, links, learner.loss(links.clients), history)
-        with located(f"the policy, in round {len(history) + 1}"):
-            action = checked(policy(seen), system)
-        if not learner.advance(links.clients, action):
-            break
-        history.append(settle(seen, action, rule, learner.loss(links.clients)))
+    for links, (before, after) in zip(system.rounds(len(losses)), losses, strict=True):
+        seen = Observation(system, links, before, history)
+        history.append(settle(seen, choose(policy, seen), rule, after))
     return history
+
+
+def choose(policy: Policy, seen: Observation) -> Action:
+    with located(f"the policy, in round {len(seen.history) + 1}"):
+        return checked(policy(seen), seen.system)
 
 
 def settle(seen: Observation, action: Action, rule: Allocation, loss_after: float) -> Outcome:

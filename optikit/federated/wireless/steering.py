@@ -1,5 +1,6 @@
 """A policy's name in an objective file, and the policy that it stands for."""
 
+import inspect
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
@@ -52,8 +53,10 @@ class Reads(Enum):
 class Steering:
     start: Callable[[], Policy]  # a policy with no memory of earlier trainings
     reads: Reads
-    identity: Any = None  # as JSON, where the choices are not known beforehand
+    identity: Any  # as JSON
     episodes: int = 1
+    has_memory: bool = False  # of its own, which no checkpoint holds
+    follows_channels: bool = False  # and nothing else
 
 
 class PolicyRegistry:
@@ -93,10 +96,13 @@ class PolicyRegistry:
                 reads,
                 name,
                 training.episodes,
+                has_memory=True,
             )
         policy = self._without_memory(training, system)
-        identity = policy.digest() if isinstance(policy, Controller) and reads is Reads.BOTH else None
-        return Steering(lambda: policy, reads, repr(policy) if reads is Reads.LOSS else identity)
+        if isinstance(policy, Constant | AdaQuantFL):
+            return Steering(lambda: policy, reads, repr(policy))
+        identity = policy.digest() if isinstance(policy, Controller) else name
+        return Steering(lambda: policy, reads, identity, follows_channels=reads is Reads.CHANNELS)
 
     def _without_memory(self, training: WirelessTraining, system: System) -> Policy:
         if training.policy == "pretrained":
@@ -160,4 +166,6 @@ def _own_policy(name: str, reference: str, folder: Path) -> Steering:
         module = load_module(place, folder)
         target = callable_in(module, attribute, place=place, kind="policy")
     start = target if isinstance(target, type) else lambda: target
-    return Steering(start, Reads.BOTH, [attribute, module_digest(module)])
+    return Steering(
+        start, Reads.BOTH, [attribute, module_digest(module)], has_memory=not inspect.isfunction(target)
+    )

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from optikit.cache.checkpoints import storable
 from optikit.core.errors import InputError
 from optikit.federated.wireless.clock import Links, RadioSettings, Reals, draw_snr, full_band_rates
 from optikit.federated.wireless.quantizer import FLOAT_BITS, upload_bits
@@ -14,6 +15,7 @@ from optikit.federated.wireless.settings import RewardSettings
 from optikit.schedule.participation import draw_participants
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class Action:
     """One round's choices. `shares` and `frequencies_mhz` follow the order of the round's clients."""
@@ -29,6 +31,7 @@ class Action:
         return FLOAT_BITS if self.levels is None else self.levels.bit_length()
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class Outcome:
     """A round that is over."""

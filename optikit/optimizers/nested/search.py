@@ -44,7 +44,7 @@ class Nested(Optimizer):
         self.structure = structure = problem.structure
         self._free_time = structure.time_is_free
         # A time that only a training tells is modelled like the loss, over every parameter.
-        self.points = Points(problem.key_space if self._free_time else self.space)
+        self.points = Points(problem.loss_space if self._free_time else self.space)
         time_only = self.space.subspace(name for name in self.space if name not in self.points.space)
         self.solver = TimeSolver(structure, time_only, self.rng)
         self.acquisition = Acquisition(structure, problem.limits, settings.cost_exponent)
@@ -58,6 +58,9 @@ class Nested(Optimizer):
         problem = self.problem
         evaluations_left = problem.budget - self.evaluations
         room = min(evaluations_left - 1, (problem.trainings or problem.budget) - self.trainings)
+        if room > 0 and self.solver.failures and not problem.format_1:
+            self._batch = []  # it becomes a trial, so that the run keeps the reason
+            return [self._in_order(self.solver.failures.pop(0))]
         with _BLAS.limit(limits=1):  # at these sizes threads only slow it, and could change its rounding
             self._batch = self._explore(room) if room > 0 else []
             # The last word goes to the leaders, with their times solved in earnest. That trains nothing.
@@ -67,11 +70,10 @@ class Nested(Optimizer):
         for point in self._batch:
             self.points.keep(point).proposed_time = point.time
         self.time_calls = self.solver.calls
-        merged = [point.params | (point.setting or {}) for point in self._batch]
-        return [{name: params[name] for name in self.space} for params in merged]
+        return [self._in_order(point.params | (point.setting or {})) for point in self._batch]
 
     def observe(self, evaluations: Sequence[Evaluation]) -> None:
-        for point, evaluation in zip(self._batch, evaluations, strict=True):
+        for point, evaluation in zip(self._batch, evaluations, strict=False):
             self._note(point, {} if evaluation.value is None else self._metrics(point, evaluation))
 
     def adopt(self, params: Sequence[Params], evaluations: Sequence[Evaluation]) -> None:
@@ -80,6 +82,9 @@ class Nested(Optimizer):
             time = self.solver.adopt(point, one) if self._free_time else math.inf
             point.proposed_time = min(time, math.inf if point.proposed_time is None else point.proposed_time)
             self._note(point, {} if evaluation.value is None else self._metrics(point, evaluation, time))
+
+    def _in_order(self, params: Params) -> Params:
+        return {name: params[name] for name in self.space}
 
     def _warm_up(self) -> None:
         self._warmed = True

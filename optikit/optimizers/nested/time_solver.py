@@ -1,16 +1,18 @@
 """Solving the time-only parameters, by search on the time function alone."""
 
 import itertools
+import logging
 import math
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
+from optikit.core.evaluation import describe_error
 from optikit.optimizers.nested.points import Point, every_setting
 from optikit.optimizers.problem import Structure
+from optikit.schedule.annealing import anneal, first_allowance, reranked
 from optikit.space import Choice, Dimension, Params, Permutation, Space
 
 _SHARED = 6
@@ -23,6 +25,8 @@ class TimeSolver:
     def __init__(self, structure: Structure, space: Space, rng: Generator) -> None:
         self.calls = 0
         self.has_solved = False
+        self.failures: list[Params] = []  # the first for each kind of exception, until the search takes it
+        self._failure_kinds: set[type] = set()
         self._structure, self._space, self._rng = structure, space, rng
         self._searched = [name for name, dimension in space.items() if dimension.count > 1]
         self._count = space.count
@@ -64,12 +68,24 @@ class TimeSolver:
 
     def _try(self, point: Point, setting: Params) -> float:
         self.calls += 1
-        time = math.inf
-        with suppress(Exception):  # a configuration that has no time is one to stay away from
+        try:
             time = self._structure.time(point.params | setting)
+        except Exception as error:
+            time = math.inf
+            self._note_failure(point.params | setting, error)
         if time < point.time or point.setting is None:
             point.time, point.setting = time, setting
         return time
+
+    def _note_failure(self, params: Params, error: Exception) -> None:
+        if type(error) not in self._failure_kinds:
+            self._failure_kinds.add(type(error))
+            self.failures.append(params)
+            logging.getLogger("optikit").warning(
+                "time() raised %s for %.300s; nested keeps away from configurations that have no time",
+                describe_error(error),
+                params,
+            )
 
     def _leave_to_objective(self, point: Point, effort: int) -> bool:
         if point.time == math.inf:
@@ -94,17 +110,17 @@ class TimeSolver:
         return every_setting(self._space)
 
     def _anneal(self, point: Point, steps: int) -> None:
-        """A walk that takes small steps back at first, to get off the plateaus that schedules are full of."""
-        current, time = point.setting or {}, point.time
         width = self._space.width
-        heat = 0.1 / max(width, 10) * min(1, steps / (2 * width**2))
-        allowances = self._rng.exponential(size=steps).tolist()
-        for step, (which, *draws) in enumerate(self._rng.random((steps, 4)).tolist()):
-            name = self._searched[int(which * len(self._searched))]
-            trial = current | {name: _neighbour(self._space[name], current[name], *draws)}
-            trial_time = self._try(point, trial)
-            if trial_time <= time * (1 + heat * (1 - step / steps) * allowances[step]):
-                current, time = trial, trial_time
+        heat = first_allowance(width, steps) * min(
+            1, width / 10
+        )  # one of few parameters does not move it more
+        allowances = heat * (1 - np.arange(steps) / steps) * self._rng.exponential(size=steps)
+        moves = self._rng.random((steps, 4)).tolist()
+        anneal(self._try, self._move, point, point.setting or {}, point.time, moves, allowances.tolist())
+
+    def _move(self, _: Point, setting: Params, draws: list[float]) -> Params:
+        name = self._searched[int(draws[0] * len(self._searched))]
+        return setting | {name: _neighbour(self._space[name], setting[name], *draws[1:])}
 
 
 def _neighbour(dimension: Dimension, value: Any, kind: float, first: float, second: float) -> Any:
@@ -112,14 +128,7 @@ def _neighbour(dimension: Dimension, value: Any, kind: float, first: float, seco
     if isinstance(dimension, Permutation):
         mover = int(first * dimension.size)
         other = (mover + 1 + int(second * (dimension.size - 1))) % dimension.size
-        old, new = value[mover], value[other]
-        if kind < 0.5:
-            ranks = list(value)
-            ranks[other] = old
-        else:  # the mover takes the other's place, and those between close up
-            ranks = [rank + (new <= rank < old) - (old < rank <= new) for rank in value]
-        ranks[mover] = new
-        return tuple(ranks)
+        return tuple(reranked(list(value), mover, other, kind < 0.5))
     if isinstance(dimension, Choice):
         return dimension.values[int(first * dimension.count)]
     step = max(10 ** (-4 * second), 1 / dimension.count) * (1 if kind < 0.5 else -1)

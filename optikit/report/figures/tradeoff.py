@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from optikit.core import ranking
 from optikit.report.figures.drawing import (
     ACCENT,
     COLOURS,
@@ -19,7 +20,7 @@ from optikit.report.figures.drawing import (
 )
 from optikit.report.findings import Findings
 from optikit.report.wording import number, setting
-from optikit.study.records import Floats, Integers, RunRecord
+from optikit.study.records import Integers, RunRecord
 from optikit.study.shortlist import Pick
 
 _MOST_TRAININGS, _MOST_ON_FRONT, _MOST_PARAMETERS = 600, 200, 12
@@ -35,7 +36,7 @@ def pareto_front(findings: Findings) -> Figure | None:
     by_loss = np.lexsort((time, loss))
     tried = by_loss[usable[by_loss]]
     fastest = tried[np.unique(loss[tried], return_index=True)[1]]
-    front = _front(by_loss[feasible[by_loss]], time)
+    front = ranking.pareto_front(np.where(feasible, loss, np.nan), time)
     if not len(tried):
         return None
 
@@ -51,11 +52,6 @@ def pareto_front(findings: Findings) -> Figure | None:
     caption = "Each training at its shortest time. Point at one for its configuration."
     caption += " The front holds only what meets the limits." * bool(findings.scenario.limits)
     return figure("Loss against time", caption, traces, x, value_axis("loss", loss[fastest]))
-
-
-def _front(by_loss: Integers, time: Floats) -> Integers:
-    times = time[by_loss]
-    return by_loss[times < np.minimum.accumulate(np.r_[np.inf, times])[:-1]]
 
 
 def _picks(runs: Sequence[RunRecord], positions: Integers, most: int) -> list[Pick]:

@@ -1,0 +1,29 @@
+"""Which result is better: feasible ones by value, then infeasible ones by violation, then failures."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Rank = tuple[float, float]  # the lower the better
+
+
+def rank_of(value: float | None, violation: float) -> Rank:
+    """A failure's value is None, or NaN in an array."""
+    return (math.inf, math.inf) if value is None or math.isnan(value) else (violation, value)
+
+
+def best_first(values: ArrayLike, violations: ArrayLike) -> NDArray[np.intp]:
+    """Positions in the order of `rank_of`; of equals, the earlier first."""
+    values = np.asarray(values, dtype=float)
+    return np.lexsort((values, np.where(np.isnan(values), np.inf, violations)))
+
+
+def pareto_front(first: ArrayLike, second: ArrayLike) -> NDArray[np.intp]:
+    """The positions that no other beats on both measures, from the lowest `first` upward. NaN is on none."""
+    first, second = np.asarray(first, dtype=float), np.asarray(second, dtype=float)
+    order = np.lexsort((second, first))
+    order = order[~np.isnan(first[order]) & ~np.isnan(second[order])]
+    improves = np.ones(len(order), bool)
+    improves[1:] = second[order[1:]] < np.minimum.accumulate(second[order])[:-1]
+    return np.compress(improves, order)

@@ -1,0 +1,51 @@
+"""An asynchronous training's costs as facts, and its curves against time and against uploads."""
+
+from collections.abc import Mapping, Sequence
+
+from optikit.cache.table import Training
+from optikit.federated.engine import STOPS
+from optikit.objectives.charts import Bars, Curve, Description
+
+_QUALITIES = {"accuracy": "accuracy", "r2": "R²", "mae": "MAE", "rmse": "RMSE"}
+
+
+def describe_run(
+    training: Training, client_names: Sequence[str], loss_on: str, time_unit: str, has_target: bool
+) -> Description:
+    uploads = {name: training.metrics[f"uploads:{at}"] for at, name in enumerate(client_names)}
+    charts: list[Curve | Bars] = [
+        *_learning_curves(training.curves, loss_on, time_unit),
+        Bars("Uploads for each client", "uploads", uploads),
+    ]
+    return Description(_facts(training, time_unit, has_target), charts)
+
+
+def _facts(training: Training, time_unit: str, has_target: bool) -> dict[str, float | str | None]:
+    last, stop = training.after(0), STOPS[int(training.metrics["stopped_by"])]
+    costs = {f"simulated time ({time_unit})": last["elapsed"], "uploads": last["uploads"]}
+    facts: dict[str, float | str | None] = {
+        shown: last[f"validation_{name}"]
+        for name, shown in _QUALITIES.items()
+        if f"validation_{name}" in last
+    }
+    if has_target:
+        facts |= {f"{name} to the target": x if stop == "target" else None for name, x in costs.items()}
+    else:
+        facts |= costs
+    return facts | {"clients taking part": last["clients"], "stopped by": stop}
+
+
+def _learning_curves(curves: Mapping[str, list[float]], loss_on: str, time_unit: str) -> list[Curve]:
+    quality = "accuracy" if "validation_accuracy" in curves else "r2"
+    shown = {
+        f"{loss_on} loss": f"{loss_on}_loss",
+        f"validation {_QUALITIES[quality]}": f"validation_{quality}",
+    }
+    axes = {"simulated time": (f"simulated time ({time_unit})", "elapsed"), "uploads": ("uploads", "uploads")}
+    charts = []
+    for name, metric in shown.items():
+        for against, (label, axis) in axes.items():
+            points = dict(zip(curves[axis], curves[metric], strict=True))  # x must rise
+            title = f"{name[0].upper()}{name[1:]} against {against}"
+            charts.append(Curve(title, label, name, list(points), list(points.values())))
+    return charts

@@ -1,0 +1,219 @@
+"""The clients and the server, reacting to the clock's events. An engine's round ends with a scoring.
+
+A client trains a round. If the gate opens it uploads, and waits for the aggregation that takes its update;
+if not it trains on, until its patience ends and it falls silent. Any new global model wakes the silent.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from statistics import median
+from typing import Any
+
+import numpy as np
+
+from optikit.cache.checkpoints import storable
+from optikit.data.samples import FederatedData
+from optikit.federated.asynchronous.aggregation import Update, aggregate
+from optikit.federated.asynchronous.clock import Agenda, AsynchronousClock, Event, Happening
+from optikit.federated.asynchronous.settings import AsynchronousSettings, GateRules
+from optikit.federated.engine import Federation, Protocol, State, Stop, TrainedModel, train
+from optikit.federated.settings import ModelSettings
+from optikit.federated.trainers.base import Floats, Routes
+from optikit.strategy.nodes import NodeScore, select_nodes
+
+
+@dataclass(frozen=True)
+class Fleet:
+    """The clients, in the order of the data's `client_rows`."""
+
+    scores: Sequence[NodeScore]
+    step_time: Sequence[float]
+    upload_time: Sequence[float]
+
+    def taking_part(self, settings: AsynchronousSettings) -> list[int]:
+        threshold = settings.selection_threshold if settings.selects else 0
+        return select_nodes(self.scores, threshold, settings.similarity_weight)
+
+    def clock(self, settings: AsynchronousSettings) -> AsynchronousClock:
+        timings = self.step_time, self.upload_time, settings.local_steps
+        return AsynchronousClock(*timings, duration=settings.duration, timeout=settings.flush_timeout)
+
+
+@storable
+@dataclass(eq=False)
+class Client:
+    start: Floats  # the global model that it last received
+    trained: Floats
+    version: int = 0  # of `start`
+    rounds: int = 0  # since it received `start`
+    norm: float = 0.0
+    uploads: int = 0
+
+
+@storable
+@dataclass(eq=False)
+class Gate:
+    """A client sends its update only once that is large enough to be worth an upload.
+
+    The base follows the median first update norm, of those clients who have finished a round so far.
+    """
+
+    first_norms: dict[int, float] = field(default_factory=dict)
+    base: float = 0.0
+
+    def opens(self, rules: GateRules, client: int, norm: float, similarity: float) -> bool:
+        if client not in self.first_norms:
+            self.first_norms[client] = norm
+            self.base = rules.scale * median(self.first_norms.values())
+        # Written so that NaN passes: a divergence must reach the server, not look like convergence.
+        return not norm < gate_threshold(self.base, similarity, rules.similarity)
+
+
+def gate_threshold(base: float, similarity: float, similarity_scale: float) -> float:
+    """The less a client has seen of the strategy, the further it must move."""
+    return base * (1 + similarity_scale * (1 - similarity))
+
+
+@dataclass(eq=False, kw_only=True)
+class AsynchronousState(State):
+    clients: list[Client]
+    agenda: Agenda = field(default_factory=Agenda)
+    gate: Gate = field(default_factory=Gate)
+    version: int = 0  # the aggregations so far
+    steps: int = 0  # of all clients together
+    arrived: list[int] = field(default_factory=list)
+    silent: list[int] = field(default_factory=list)
+
+    @property
+    def uploads(self) -> list[int]:
+        return [client.uploads for client in self.clients]
+
+
+class Asynchronous(Protocol[AsynchronousState]):
+    """Every event ends a client's round or follows from one, and steps are counted, so it always ends."""
+
+    ends_itself = True
+
+    def __init__(self, federation: Federation, settings: AsynchronousSettings, fleet: Fleet) -> None:
+        super().__init__(federation)
+        self._settings, self._rules, self._fleet = settings, settings.rules(), fleet
+        self._taking_part, self.clock = fleet.taking_part(settings), fleet.clock(settings)
+        self._statistics = federation.trainer.statistics_positions
+        self._batch_size = min(self._rules.micro_batch or len(fleet.scores), len(self._taking_part))
+        count = settings.checkpoints
+        self._scored_at = sorted({-(-self.clock.end * done // count) for done in range(1, count + 1)})
+
+    def init(self) -> AsynchronousState:
+        weights = self.federation.trainer.initial
+        state = AsynchronousState(
+            weights=weights, clients=[Client(weights, weights) for _ in self._fleet.scores]
+        )
+        self._restart(state, self._taking_part)
+        return state
+
+    def advance(self, state: AsynchronousState) -> AsynchronousState:
+        version = state.version
+        exhausted = self._run_until(state, self._scored_at[state.rounds])
+        if state.version > version or not state.scores:
+            state.scores = self.federation.scores(state.weights)
+        state.scores |= {
+            "elapsed": self.clock.time_of(state.agenda.now),
+            "uploads": float(sum(state.uploads)),
+        }
+        state.stopped_by = self._reason_to_stop(state, exhausted)
+        return state
+
+    def handle(self, state: AsynchronousState, event: Event) -> None:
+        match event.happening:
+            case Happening.TRAINED:
+                self._end_round(state, event.client)
+            case Happening.ARRIVED:
+                self._receive(state, event.client)
+            case Happening.TIMED_OUT:
+                self._aggregate(state)
+
+    def _run_until(self, state: AsynchronousState, tick: int) -> bool:
+        """Says whether the steps ran out first."""
+        for event in state.agenda.run_until(tick):
+            if event.happening is Happening.TRAINED and state.steps >= self._settings.max_steps:
+                return True
+            self.handle(state, event)
+        return False
+
+    def _reason_to_stop(self, state: AsynchronousState, exhausted: bool) -> Stop | None:
+        target = self._settings.target_loss
+        if target is not None and state.scores["validation_loss"] <= target:
+            return "target"
+        if exhausted or state.agenda.idle:
+            return "max_steps" if exhausted else "silence"
+        return "duration" if state.rounds + 1 == len(self._scored_at) else None
+
+    def _end_round(self, state: AsynchronousState, number: int) -> None:
+        client, gate = state.clients[number], self._rules.gate
+        state.steps += self._settings.local_steps
+        client.norm = self._distance(client.trained, client.start)
+        if gate is None or state.gate.opens(gate, number, client.norm, self._fleet.scores[number].similarity):
+            self.clock.start_upload(state.agenda, number)
+        elif client.rounds < gate.patience:
+            self._train(state, [number], client.trained)
+        elif client.version < state.version:
+            self._restart(state, [number])
+        else:
+            state.silent.append(number)
+
+    def _receive(self, state: AsynchronousState, number: int) -> None:
+        state.clients[number].uploads += 1
+        state.arrived.append(number)
+        if len(state.arrived) == self._batch_size:
+            self._aggregate(state)
+        elif self._rules.gate and len(state.arrived) == 1:  # only a gate can keep a batch from ever filling
+            self.clock.start_timeout(state.agenda)
+
+    def _aggregate(self, state: AsynchronousState) -> None:
+        updates = [self._update_of(state, number) for number in state.arrived]
+        mixed = aggregate(state.weights, updates, self._rules, self._statistics)
+        state.weights = self.federation.server.apply(state.moments, state.weights, mixed)
+        state.version += 1
+        state.agenda.alarm = None
+        waiting, state.arrived, state.silent = state.arrived + state.silent, [], []
+        self._restart(state, waiting)
+
+    def _update_of(self, state: AsynchronousState, number: int) -> Update:
+        client, samples = state.clients[number], len(self.federation.data.client_rows[number])
+        staleness, similarity = state.version - client.version, self._fleet.scores[number].similarity
+        return Update(client.start, client.trained, client.norm, staleness, similarity, samples)
+
+    def _restart(self, state: AsynchronousState, numbers: Sequence[int]) -> None:
+        for number in numbers:
+            client = state.clients[number]
+            client.start, client.version, client.rounds = state.weights, state.version, 0
+        self._train(state, numbers, state.weights)
+
+    def _train(self, state: AsynchronousState, numbers: Sequence[int], weights: Floats) -> None:
+        """A round is computed as it starts, so that clients who start together share one call."""
+        count = len(numbers)
+        apart = Routes(np.zeros(count, np.int64), np.arange(count), np.ones(count, np.float32), count)
+        batches = next(
+            self.federation.batches.draw(np.array(numbers, np.int64), 1, self._settings.local_steps)
+        )
+        for number, trained in zip(
+            numbers, self.federation.trainer.train(weights[None], apart, batches), strict=True
+        ):
+            state.clients[number].trained = trained
+            state.clients[number].rounds += 1
+            self.clock.start_round(state.agenda, number)
+
+    def _distance(self, trained: Floats, start: Floats) -> float:
+        with np.errstate(all="ignore"):
+            difference = trained - start
+            difference[self._statistics] = 0
+            return float(np.sqrt(np.square(difference).sum(dtype=np.float64)))
+
+
+def train_asynchronous(
+    data: FederatedData, fleet: Fleet, model: ModelSettings, settings: AsynchronousSettings, **options: Any
+) -> TrainedModel[AsynchronousState]:
+    """The curves hold each scoring's `elapsed` time, and the `uploads` until then."""
+    plug_in = partial(Asynchronous, settings=settings, fleet=fleet)
+    return train(plug_in, data, model, settings, rounds=0, **options)
