@@ -1,7 +1,7 @@
 """A space as Optuna's distributions, and a trial as its parameters and attributes."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Self
@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.trial import BaseTrial, FrozenTrial
 
 from optikit.bridges.process_wide import alone_and_silent
 from optikit.core.errors import InputError
@@ -40,20 +41,41 @@ class Coding:
         return cls(Space({name: _dimension(one) for name, one in distributions.items()}), dict(distributions))
 
     def to_optuna(self, params: Mapping[str, Any]) -> dict[str, Any]:
-        numbers = [x for name, dimension in self.space.items() for x in dimension.to_numbers(params[name])]
+        """Optuna's values for the parameters that are given. An inactive one is absent on both sides."""
         return {
-            key: _external(distribution, number)
-            for (key, distribution), number in zip(self.distributions.items(), numbers, strict=True)
+            key: _external(self.distributions[key], number)
+            for name, dimension in self.space.items()
+            if name in params
+            for key, number in zip(_keys(name, dimension), dimension.to_numbers(params[name]), strict=True)
         }
 
     def from_optuna(self, values: Mapping[str, Any]) -> Params:
-        params = {}
-        for name, dimension in self.space.items():
-            numbers = [
-                self.distributions[key].to_internal_repr(values[key]) for key in _keys(name, dimension)
-            ]
-            params[name] = _value(dimension, numbers)
-        return params
+        return self._read(values.__getitem__)
+
+    def suggest(self, trial: BaseTrial) -> Params:
+        """Ask the trial for each parameter that is active, after those that decide it."""
+        return self._read(lambda key: _suggest(trial, key, self.distributions[key]))
+
+    def distributions_of(self, values: Mapping[str, Any]) -> dict[str, BaseDistribution]:
+        return {key: self.distributions[key] for key in values}
+
+    def fits(self, trial: FrozenTrial) -> bool:
+        """Whether the trial has each parameter that is active in it, drawn from the same distribution."""
+        alike = {k: x for k, x in trial.params.items() if trial.distributions[k] == self.distributions.get(k)}
+        try:
+            self.from_optuna(alike)
+        except KeyError:
+            return False
+        return True
+
+    def _read(self, value_of: Callable[[str], Any]) -> Params:
+        params: Params = {}
+        for name in self.space.conditions.order:
+            if self.space.conditions.are_met(name, params):
+                keys = _keys(name, self.space[name])
+                numbers = [self.distributions[key].to_internal_repr(value_of(key)) for key in keys]
+                params[name] = _value(self.space[name], numbers)
+        return {name: params[name] for name in self.space if name in params}
 
 
 def _keys(name: str, dimension: Dimension) -> list[str]:
@@ -127,7 +149,17 @@ def attributes_of(
 ) -> dict[str, Any]:
     """A trial's metrics, whole permutations and any reason for failing, as values that JSON can hold."""
     return {
-        **{name: list(params[name]) for name in space if isinstance(space[name], Permutation)},
+        **{name: list(params[name]) for name in params if isinstance(space.get(name), Permutation)},
         **{name: value if math.isfinite(value) else str(value) for name, value in metrics.items()},
         **({} if error is None else {"error": error}),
     }
+
+
+def _suggest(trial: BaseTrial, key: str, distribution: BaseDistribution) -> Any:
+    if isinstance(distribution, FloatDistribution):
+        return trial.suggest_float(key, distribution.low, distribution.high, log=distribution.log)
+    if isinstance(distribution, IntDistribution):
+        low, high = distribution.low, distribution.high
+        return trial.suggest_int(key, low, high, step=distribution.step, log=distribution.log)
+    assert isinstance(distribution, CategoricalDistribution)
+    return trial.suggest_categorical(key, distribution.choices)

@@ -81,7 +81,7 @@ def _frozen_trials(run: ExportedRun) -> Iterator[FrozenTrial]:
             state=TrialState.FAIL if trial.value is None else TrialState.COMPLETE,
             value=trial.value,
             params=values,
-            distributions={key: coding.distributions[key] for key in values},
+            distributions=coding.distributions_of(values),
             user_attrs=attributes_of(run.space, trial.params, trial.metrics, trial.error),
             # A list is the one form of constraints that optuna-dashboard reads as well as Optuna.
             system_attrs={"constraints": [min(trial.violation, sys.float_info.max)]} if constrained else {},

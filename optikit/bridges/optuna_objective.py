@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import optuna
-from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import BaseTrial
 
 from optikit.bridges.optuna_coding import CONSTRAINT, Coding, attributes_of
@@ -16,7 +15,7 @@ from optikit.space import Params
 
 
 class OptunaObjective:
-    """Suggests every parameter, and returns the score or, for a study with several aims, the `metrics`.
+    """Suggests the active parameters, and returns the score or, for several aims, the `metrics`.
 
     Metrics become user attributes, and `limits` a constraint. A failure is the worst possible value: a trial
     in the state FAIL would be ignored, and the sampler would keep returning there.
@@ -33,8 +32,7 @@ class OptunaObjective:
         self._coding = Coding.of_space(objective.space)
 
     def __call__(self, trial: optuna.Trial) -> float | list[float]:
-        values = {key: _suggest(trial, key, one) for key, one in self._coding.distributions.items()}
-        params = self._coding.from_optuna(values)
+        params = self._coding.suggest(trial)
         evaluation = self._limited.evaluate(params)
         for key, value in attributes_of(
             self._coding.space, params, evaluation.metrics, evaluation.error
@@ -58,13 +56,3 @@ class OptunaObjective:
             and isinstance(trial, optuna.Trial)
             and isinstance(trial.study.sampler, optuna.samplers.GPSampler)
         )
-
-
-def _suggest(trial: BaseTrial, key: str, distribution: BaseDistribution) -> Any:
-    if isinstance(distribution, FloatDistribution):
-        return trial.suggest_float(key, distribution.low, distribution.high, log=distribution.log)
-    if isinstance(distribution, IntDistribution):
-        low, high = distribution.low, distribution.high
-        return trial.suggest_int(key, low, high, step=distribution.step, log=distribution.log)
-    assert isinstance(distribution, CategoricalDistribution)
-    return trial.suggest_categorical(key, distribution.choices)

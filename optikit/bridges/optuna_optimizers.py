@@ -29,11 +29,15 @@ class OptunaOptimizer(Optimizer):
     """A failure is told as a completed trial with the worst value, since samplers ignore failed trials."""
 
     choices_as_numbers: ClassVar[bool] = False
+    # A sampler that models only what all trials share would draw conditional parameters at random. It is
+    # asked for the inactive ones too, and their values go unused.
+    knows_conditions: ClassVar[bool] = False
 
     def __init__(self, problem: Problem, settings: Any) -> None:
         super().__init__(problem, settings)
         self.coding = Coding.of_space(self.space, choices_as_numbers=self.choices_as_numbers)
         self.past: list[PastTrial] = []
+        self._omits_inactive = self.knows_conditions and self.space.is_conditional
         self._study: optuna.Study | None = None
         self._asked: list[optuna.Trial] = []
 
@@ -53,8 +57,14 @@ class OptunaOptimizer(Optimizer):
                 self._study = optuna.create_study(sampler=self.sampler(int(self.rng.integers(2**32))))
                 self._study.add_trials(self.past_trials())
             count = min(self.batch_size(), self.problem.budget - self.evaluations)
-            self._asked = [self._study.ask(self.coding.distributions) for _ in range(count)]
+            self._asked = [self._ask(self._study) for _ in range(count)]
         return [self.coding.from_optuna(trial.params) for trial in self._asked]
+
+    def _ask(self, study: optuna.Study) -> optuna.Trial:
+        trial = study.ask(None if self._omits_inactive else self.coding.distributions)
+        if self._omits_inactive:
+            self.coding.suggest(trial)
+        return trial
 
     def observe(self, evaluations: Sequence[Evaluation]) -> None:
         self.past += zip([trial.params for trial in self._asked], evaluations, strict=True)
@@ -65,13 +75,17 @@ class OptunaOptimizer(Optimizer):
                 self._study.tell(trial, value)
 
     def adopt(self, params: Sequence[Params], evaluations: Sequence[Evaluation]) -> None:
-        self.past = list(zip(map(self.coding.to_optuna, params), evaluations, strict=True))
+        told = params if self._omits_inactive else map(self.space.filled, params)
+        self.past = list(zip(map(self.coding.to_optuna, told), evaluations, strict=True))
 
     def past_trials(self) -> list[FrozenTrial]:
         reports = self.reports([evaluation for _, evaluation in self.past])
         return [
             optuna.trial.create_trial(
-                params=values, distributions=self.coding.distributions, value=value, constraints=constraints
+                params=values,
+                distributions=self.coding.distributions_of(values),
+                value=value,
+                constraints=constraints,
             )
             for (values, _), (value, constraints) in zip(self.past, reports, strict=True)
         ]
@@ -114,6 +128,8 @@ class Tpe(ModelBased):
         n_ei_candidates: int | None = Field(default=None, ge=1, le=100_000)
         multivariate: bool | None = None
         constant_liar: bool | None = None
+
+    knows_conditions = True
 
     def sampler(self, seed: int) -> BaseSampler:
         return TPESampler(seed=seed, **self.arguments())

@@ -75,7 +75,7 @@ class OptunaSampler(optuna.samplers.BaseSampler):
                 return {}
             candidate = self._running[trial.number] = self._waiting.popleft()
             self._seen.add(trial.number)
-        values = self._coding.to_optuna(candidate.params)
+        values = self._coding.to_optuna(self._coding.space.filled(candidate.params))
         return {key: values[key] for key in search_space}
 
     def sample_independent(
@@ -114,14 +114,14 @@ class OptunaSampler(optuna.samplers.BaseSampler):
     def _next_batch(self, study: optuna.Study, coding: Coding) -> list[Candidate]:
         """An optimizer learns of others' trials only as it starts, so it starts again when one leads."""
         finished = study.get_trials(deepcopy=False, states=_FINISHED)
-        news = [trial for trial in finished if trial.number not in self._seen and _fits(trial, coding)]
+        news = [trial for trial in finished if trial.number not in self._seen and coding.fits(trial)]
         self._seen.update(trial.number for trial in finished)
         overtaken = any(_evaluation(study, one, one.state, one.values).rank < self._best for one in news)
         if self._optimizer and not overtaken:
             batch = self._optimizer.ask()
             if self._optimizer.stopped_by is not StopReason.BUDGET:
                 return batch
-        return self._start(study, coding, [trial for trial in finished if _fits(trial, coding)]).ask()
+        return self._start(study, coding, [trial for trial in finished if coding.fits(trial)]).ask()
 
     def _start(self, study: optuna.Study, coding: Coding, past: list[FrozenTrial]) -> Optimizer:
         if self._optimizer:
@@ -138,10 +138,6 @@ class OptunaSampler(optuna.samplers.BaseSampler):
             )
             self._best = min(evaluation.rank for evaluation in evaluations)
         return self._optimizer
-
-
-def _fits(trial: FrozenTrial, coding: Coding) -> bool:
-    return all(trial.distributions.get(key) == one for key, one in coding.distributions.items())
 
 
 def _evaluation(

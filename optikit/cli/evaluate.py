@@ -1,5 +1,6 @@
 """`optikit eval`."""
 
+import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,7 +12,7 @@ from optikit.core.evaluation import describe_error
 from optikit.objectives.base import Objective
 from optikit.objectives.files import open_objective
 from optikit.report.wording import configuration
-from optikit.space import Params, Permutation
+from optikit.space import Params
 
 
 def evaluate(
@@ -42,10 +43,10 @@ def evaluate(
 
 
 def completed(objective: Objective, given: Mapping[str, Any]) -> Params:
-    space = objective.space
-    middle = space.decode([0.5] * space.width)
-    for name, dimension in space.items():
-        if isinstance(dimension, Permutation):
-            middle[name] = tuple(range(dimension.size))
     with located("--param"):
-        return space.check({**middle, **given})
+        params = objective.space.middle(given)
+    for name in [name for name in given if name not in params]:
+        logging.getLogger("optikit").warning(
+            "%s is left out: its when is not met in this configuration", name
+        )
+    return params

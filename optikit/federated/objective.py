@@ -18,7 +18,6 @@ from optikit.federated.models.references import anchored_reference
 from optikit.federated.settings import ModelSettings
 from optikit.objectives.charts import Description, learning_curves
 from optikit.objectives.files import Loading, ObjectiveFile
-from optikit.objectives.loss import Job
 from optikit.objectives.loss_time import LossTimeObjective, Weights
 from optikit.space import Choice, Dimension, Fixed, Float, Int, Params, Permutation, Space
 
@@ -98,17 +97,16 @@ class FederatedObjective(LossTimeObjective):
         return self.time(params, seed)
 
     def _take_space(self, space: Space) -> None:
-        """Try each parameter's extremes now, so that a wrong range is refused before any training."""
+        """Try each parameter's extremes with its conditions met, to refuse a wrong range at once."""
         self.loss_params = tuple(name for name in space if name not in self.loss.time_params)
         super()._take_space(space)
-        middle = self.job(space.decode([0.5] * space.width)).params
-        self.loss.key(Job(middle))
+        self.loss.key(self.job(space.middle()))
         for name, dimension in space.items():
             for value in extremes(dimension):
-                if name in self.loss_params:
-                    self.loss.key(Job({**middle, name: value}))
-                else:
+                if name not in self.loss_params:
                     self.check_time_param(name, value)
+                elif name in (params := space.middle({name: value})):
+                    self.loss.key(self.job(params))
 
 
 def extremes(dimension: Dimension) -> list[Any]:

@@ -95,7 +95,7 @@ class FunctionObjective(Objective):
         self.function = function
 
     def evaluate(self, params: Mapping[str, Any]) -> Evaluation:
-        return as_evaluation(self.function(dict(params)))
+        return as_evaluation(self.function(self.space.active(params)))
 
     def identity(self) -> dict[str, Any]:
         return {"objective": self.name or function_name(self.function), "version": self.version}

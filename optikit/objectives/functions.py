@@ -139,6 +139,8 @@ def _check_fits(space: Space, own: Space) -> None:
     for name, dimension in own.items():
         if name not in space:
             raise InputError(f"the parameter {name} is missing")
+        if space[name].when:
+            raise InputError("a test problem needs all its parameters, so it takes no when", key=name)
         if isinstance(dimension, Permutation):
             with located(name):
                 dimension.check(space.decode([0.5] * space.width)[name])

@@ -157,7 +157,11 @@ class Optimizer(ABC):
                 self._keys.add(key)
             batch.append(
                 Candidate(
-                    self.evaluations, dict(request.params), self.trainings, request.rounds, request.seed
+                    self.evaluations,
+                    self.space.active(request.params),
+                    self.trainings,
+                    request.rounds,
+                    request.seed,
                 )
             )
             self.evaluations += 1

@@ -45,7 +45,7 @@ class Genetic(PopulationOptimizer):
         for _ in range(BROODS):
             brood = self.breed(*self.parents(2 * self.size))
             for child in brood:
-                if (genes := child.tobytes()) not in self._born:
+                if (genes := self._expressed(child)) not in self._born:
                     self._born.add(genes)
                     children.append(child)
                 if len(children) == self.size:
@@ -61,7 +61,7 @@ class Genetic(PopulationOptimizer):
         originals: list[int] = []
         copies: list[int] = []
         for member in best_first(results):
-            genes = pool[member].tobytes()
+            genes = self._expressed(pool[member])
             (copies if genes in seen else originals).append(member)
             seen.add(genes)
         survivors = (originals + copies)[: self.size]
@@ -102,3 +102,7 @@ class Genetic(PopulationOptimizer):
                     dimension, mothers[:, at], fathers[:, at], self.rate, rng
                 )
         return children
+
+    def _expressed(self, genes: Units) -> bytes:
+        """The same for members that differ in inactive parameters alone."""
+        return self.space.pack(self.space.decode(genes)) if self.space.is_conditional else genes.tobytes()

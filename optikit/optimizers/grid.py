@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,16 +36,29 @@ class GridSearch(Optimizer):
     def _walk(self) -> Iterator[Params]:
         """Each setting of the free parameters at every loss key, so that trainings are spread first."""
         costly, horizon = self.problem.key_space, self.problem.horizon
-        free = self.space.subspace(name for name in self.space if name not in costly)
         keys = list(itertools.islice(self._shuffled_grid(costly, horizon), horizon))
-        for setting in self._shuffled_grid(free, math.ceil(self.problem.budget / len(keys))):
-            for key in keys:
-                params = {name: key[name] if name in key else setting[name] for name in self.space}
-                if not self._adopted or self.space.pack(params) not in self._adopted:
-                    yield params
+        # Keys whose parents have the same values leave the same parameters free.
+        parents = costly.subspace(name for name in self.space.conditions.parents if name in costly)
+        kinds = [parents.pack(key) for key in keys]
+        free = {
+            kind: self.space.beside(costly, key) for kind, key in dict(zip(kinds, keys, strict=True)).items()
+        }
+        share = _fair_share([free[kind].count for kind in kinds], self.problem.budget)
+        for row in itertools.zip_longest(*(self._shuffled_grid(space, share) for space in free.values())):
+            settings = dict(zip(free, row, strict=True))
+            for kind, key in zip(kinds, keys, strict=True):
+                if (setting := settings[kind]) is not None:
+                    whole = key | setting
+                    params = {name: whole[name] for name in self.space if name in whole}
+                    if not self._adopted or self.space.pack(params) not in self._adopted:
+                        yield params
 
     def _shuffled_grid(self, space: Space, points: int) -> Iterator[Params]:
         # Shuffled, since a walk in order that the budget cut short would leave one side of the space unseen.
+        if space.is_conditional:
+            listed = list(grid_points(space, points))
+            yield from (listed[number] for number in self.rng.permutation(len(listed)))
+            return
         axes = grid_axes(space, points)
         for number in self.rng.permutation(math.prod(map(len, axes.values()))).tolist():
             params = {}
@@ -52,6 +66,65 @@ class GridSearch(Optimizer):
                 number, position = divmod(number, len(values))
                 params[name] = values[position]
             yield params
+
+
+def _fair_share(counts: Sequence[float], budget: int) -> int:
+    """How many settings of each key spend the budget, where some keys have fewer than that."""
+    return _least(lambda share: sum(min(share, count) for count in counts) >= budget, most=budget)
+
+
+def grid_points(space: Space, points: int) -> Iterator[Params]:
+    """The distinct configurations of a grid that has `points`, or else all that the space has."""
+    if not space.is_conditional:
+        axes = grid_axes(space, points)
+        return (dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()))
+    levels = _conditional_levels(space, int(min(points, space.count)))
+    rows: list[Params] = [{}]
+    for name in space.conditions.order:
+        additions = [{name: value} for value in _axis(space, name, levels[name])]
+        rows = [
+            row | one for row in rows for one in (additions if space.conditions.are_met(name, row) else [{}])
+        ]
+    return ({name: row[name] for name in space if name in row} for row in rows)
+
+
+def _conditional_levels(space: Space, points: int) -> dict[str, int]:
+    """How many values each parameter gets. Parents come first to get one for each case that they decide."""
+    levels = dict.fromkeys(space, 1)
+    for name in space.conditions.parents:
+        while levels[name] < len(space.conditions.cases(name)) and _grid_size(space, levels) < points:
+            levels[name] += 1
+
+    def after(turns: int) -> dict[str, int]:
+        """When so many turns have gone round the parameters, each adding a value to one."""
+        rounds, more = divmod(turns, len(space))
+        return {
+            name: int(min(max(levels[name], 1 + rounds + (place < more)), space[name].count))
+            for place, name in enumerate(space)
+        }
+
+    return after(_least(lambda turns: _grid_size(space, after(turns)) >= points, most=points * len(space)))
+
+
+def _least(is_enough: Callable[[int], bool], *, most: int) -> int:
+    return bisect_left(range(most), True, key=is_enough)
+
+
+def _grid_size(space: Space, levels: Mapping[str, int]) -> float:
+    parents = space.conditions.parents
+    coarse = {
+        name: Choice(_axis(space, name, count)) if name in parents else Int(1, count)
+        for name, count in levels.items()
+    }
+    return Space.narrowed({name: one.with_when(space[name].when) for name, one in coarse.items()}).count
+
+
+def _axis(space: Space, name: str, count: int) -> list[Any]:
+    dimension, spread = space[name], _spread(space[name], count)
+    if name not in space.conditions.parents:
+        return spread
+    values = [*(value for value, _ in space.conditions.cases(name)), *spread]
+    return list({tuple(dimension.to_numbers(value)): value for value in values}.values())[:count]
 
 
 def grid_axes(space: Space, points: int) -> dict[str, list[Any]]:

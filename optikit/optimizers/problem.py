@@ -62,7 +62,7 @@ class Problem:
 
     @cached_property
     def loss_space(self) -> Space:
-        """The parameters that a loss depends on."""
+        """The parameters that a loss depends on, and any that decide whether those are active."""
         return self.space.subspace(self.structure.loss_params) if self.structure else self.space
 
     @cached_property

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from optikit.space import Float, Int
 from optikit.study.records import RunRecord
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
@@ -39,7 +40,7 @@ def _run_frame(run: RunRecord, params: dict[str, str], metrics: dict[str, str]) 
     outcome = (run.values, run.violations, errors, run.trainings, run.seconds, run.trained)
     return pd.DataFrame(
         dict(zip(_COLUMNS, (*origin, *outcome), strict=True))
-        | {params[name]: pd.Series(run.column(name)).infer_objects() for name in run.space}
+        | {params[name]: _parameter(run, name) for name in run.space}
         | {params[name]: column for name, column in _asked(run).items()}
         | {metrics[name]: column for name, column in run.metrics.items()}
     )
@@ -55,6 +56,14 @@ def _asked(run: RunRecord) -> dict[str, pd.Series]:
     if (run.seeds >= 0).any():
         asked["training_seed"] = pd.Series(run.seeds, dtype="Int64").mask(run.seeds < 0)
     return asked
+
+
+def _parameter(run: RunRecord, name: str) -> "pd.Series[Any]":
+    """Empty where it is inactive. Whole numbers stay whole."""
+    column, dimension = pd.Series(run.column(name)), run.space[name]
+    if dimension.when and isinstance(dimension, Int | Float):
+        return column.astype("Int64" if isinstance(dimension, Int) else "float64")
+    return column.infer_objects()
 
 
 def _free_names(names: Sequence[str], prefix: str, taken: Sequence[str]) -> dict[str, str]:

@@ -1,11 +1,12 @@
 """The kinds of parameter. Each maps its values to and from `width` coordinates in [0, 1]."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,12 +17,26 @@ from optikit.core.values import finite_number, plain, whole_number
 from optikit.space.priority import check_permutation, replace_repeats
 
 Units = NDArray[np.float64]
+When = Mapping[str, Any]  # by the name of another parameter, the values under which this one is active
 
 MAX_WHOLE_NUMBER = 2**52  # stores hold numbers as doubles
 MAX_PERMUTATION = 100_000
+MAX_LISTED_VALUES = 100_000  # in one condition
 
 
 class Dimension(ABC):
+    """With `when`, it is a parameter of only those configurations that meet all of the conditions."""
+
+    when: When | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "when", _checked_conditions(self.when))
+
+    def with_when(self, when: When | None) -> Self:
+        other = copy.copy(self)
+        object.__setattr__(other, "when", _checked_conditions(when))
+        return other
+
     @property
     def width(self) -> int:
         """How many unit coordinates it takes."""
@@ -49,9 +64,12 @@ class Dimension(ABC):
     def check(self, value: Any) -> Any:
         """`value` in the form that `decode` gives, or an `InputError`."""
 
-    @abstractmethod
-    def describe(self) -> Any:
+    def describe(self) -> dict[str, Any]:
         """The dimension as a search-space file would give it."""
+        return self._describe_values() | ({"when": plain(self.when)} if self.when else {})
+
+    @abstractmethod
+    def _describe_values(self) -> dict[str, Any]: ...
 
     def to_numbers(self, value: Any) -> Sequence[float]:
         """`width` numbers from which `from_numbers` restores `value` exactly."""
@@ -69,8 +87,10 @@ class Float(Dimension):
     high: float
     _: KW_ONLY
     log: bool = False
+    when: When | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         object.__setattr__(self, "low", finite_number("low", self.low))
         object.__setattr__(self, "high", finite_number("high", self.high))
         _check_range(self.low, self.high, self.log)
@@ -97,7 +117,7 @@ class Float(Dimension):
             raise InputError(f"{number:g} is outside {self.low:g}..{self.high:g}")
         return number
 
-    def describe(self) -> Any:
+    def _describe_values(self) -> dict[str, Any]:
         return {"type": "float", "low": self.low, "high": self.high, "log": self.log}
 
     def from_numbers(self, numbers: Sequence[float]) -> float:
@@ -113,8 +133,10 @@ class Int(Dimension):
     _: KW_ONLY
     step: int = 1
     log: bool = False
+    when: When | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         for name, least in (("low", -MAX_WHOLE_NUMBER), ("high", -MAX_WHOLE_NUMBER), ("step", 1)):
             number = whole_number(name, getattr(self, name), least=least, most=MAX_WHOLE_NUMBER)
             object.__setattr__(self, name, number)
@@ -148,7 +170,7 @@ class Int(Dimension):
             raise InputError(f"{number} is outside {self.low}..{self.high}{steps}")
         return number
 
-    def describe(self) -> Any:
+    def _describe_values(self) -> dict[str, Any]:
         return {"type": "int", "low": self.low, "high": self.high, "step": self.step, "log": self.log}
 
     def from_numbers(self, numbers: Sequence[float]) -> int:
@@ -160,12 +182,14 @@ class Choice(Dimension):
     """One of `values`, which have no order and may be any objects."""
 
     values: tuple[Any, ...]
+    when: When | None = field(default=None, hash=False)
 
-    def __init__(self, values: Iterable[Any]) -> None:
+    def __init__(self, values: Iterable[Any], *, when: When | None = None) -> None:
         # A set's order changes from process to process, and the search with it.
         if isinstance(values, str | set | frozenset) or not isinstance(values, Iterable):
             raise InputError(f"the values of a choice must be a list, got {values!r:.60}")
         object.__setattr__(self, "values", tuple(values))
+        object.__setattr__(self, "when", _checked_conditions(when))
         if not self.values:
             raise InputError("a choice needs at least one value")
 
@@ -201,7 +225,7 @@ class Choice(Dimension):
     def check(self, value: Any) -> Any:
         return self.values[self.index(value)]
 
-    def describe(self) -> Any:
+    def _describe_values(self) -> dict[str, Any]:
         return {"type": "choice", "values": plain(self.values)}
 
     def to_numbers(self, value: Any) -> Sequence[float]:
@@ -222,8 +246,10 @@ class Permutation(Dimension):
     size: int
     _: KW_ONLY
     decoding: Literal["repair", "random_keys"] = "repair"
+    when: When | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         object.__setattr__(self, "size", whole_number("size", self.size, least=1, most=MAX_PERMUTATION))
         if self.decoding not in ("repair", "random_keys"):
             raise unknown("decoding", self.decoding, ["repair", "random_keys"])
@@ -247,7 +273,7 @@ class Permutation(Dimension):
     def check(self, value: Any) -> tuple[int, ...]:
         return check_permutation(value, self.size)
 
-    def describe(self) -> Any:
+    def _describe_values(self) -> dict[str, Any]:
         return {"type": "permutation", "size": self.size, "decoding": self.decoding}
 
     def to_numbers(self, value: Sequence[int]) -> Sequence[float]:
@@ -262,6 +288,8 @@ class Fixed(Dimension):
     """A value that is passed along and never searched."""
 
     value: Any
+    _: KW_ONLY
+    when: When | None = field(default=None, hash=False)
 
     @property
     def width(self) -> int:
@@ -286,7 +314,7 @@ class Fixed(Dimension):
             raise InputError(f"is fixed at {self.value!r:.60}, got {value!r:.60}")
         return self.value
 
-    def describe(self) -> Any:
+    def _describe_values(self) -> dict[str, Any]:
         return {"type": "fixed", "value": plain(self.value)}
 
     def to_numbers(self, value: Any) -> Sequence[float]:
@@ -299,6 +327,25 @@ class Fixed(Dimension):
 def _cells(units: Units, count: int) -> NDArray[np.int64]:
     """Which of `count` equal cells each coordinate lies in."""
     return np.minimum((units * count).astype(np.int64), count - 1)
+
+
+def _checked_conditions(when: object) -> When | None:
+    if when is None:
+        return None
+    if not isinstance(when, Mapping) or not all(isinstance(name, str) for name in when):
+        cause = f'should map names to values, as in {{"method": ["momentum"]}}, got {when!r:.60}'
+        raise InputError(cause, key="when")
+    return {name: _listed(name, values) for name, values in when.items()} or None
+
+
+def _listed(name: str, values: Any) -> tuple[Any, ...]:
+    """A value on its own stands for a list of one."""
+    if not isinstance(values, list | tuple | range | Set | np.ndarray):
+        return (values,)
+    if not 1 <= len(values) <= MAX_LISTED_VALUES:
+        raise InputError(f"should list from 1 to {MAX_LISTED_VALUES:,} values", key=f"when.{name}")
+    # A set's order changes from process to process, and a store would take that for another space.
+    return tuple(sorted(values, key=lambda value: repr(plain(value))) if isinstance(values, Set) else values)
 
 
 def _check_range(low: float, high: float, log: object) -> None:

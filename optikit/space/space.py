@@ -1,23 +1,39 @@
 """A set of named parameters, and its coding as a unit cube."""
 
-import math
 import struct
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from optikit.core.errors import InputError, unknown
-from optikit.space.dimensions import Dimension, Fixed, Units
+from optikit.space.conditions import Conditions, check_values
+from optikit.space.dimensions import Dimension, Fixed, Permutation, Units
 
 Params = dict[str, Any]
 
 
 class Space(Mapping[str, Dimension]):
-    """Parameters by name. A value that is not a Float, Int, Choice or Permutation is fixed."""
+    """Parameters by name. A value that is not a Float, Int, Choice or Permutation is fixed.
+
+    A parameter whose `when` is not met is inactive. It keeps its coordinates, but no configuration holds it.
+    """
 
     def __init__(self, parameters: Mapping[str, Any]) -> None:
+        self._lay_out(parameters)
+        for name in self.conditions.needs:
+            check_values(name, self._dimensions)
+
+    @classmethod
+    def narrowed(cls, parameters: Mapping[str, Any]) -> "Space":
+        """A space made from another, whose conditions may list values that their parents have since lost."""
+        space = cls.__new__(cls)
+        space._lay_out(parameters)
+        return space
+
+    def _lay_out(self, parameters: Mapping[str, Any]) -> None:
         if not isinstance(parameters, Mapping) or not all(isinstance(name, str) for name in parameters):
             raise InputError('a space maps names to parameters, as in Space({"x": Float(0, 1)})')
         self._dimensions = {
@@ -42,14 +58,49 @@ class Space(Mapping[str, Dimension]):
     def __repr__(self) -> str:
         return f"Space({self._dimensions})"
 
+    @cached_property
+    def conditions(self) -> Conditions:
+        return Conditions(self._dimensions)
+
     @property
+    def is_conditional(self) -> bool:
+        return bool(self.conditions.needs)
+
+    @cached_property
     def count(self) -> float:
-        """How many configurations there are: an int, or infinity."""
-        counts = [dimension.count for dimension in self.values()]
-        return math.inf if math.inf in counts else math.prod(counts)
+        """How many distinct configurations there are: an int, or infinity."""
+        return self.conditions.count()
 
     def subspace(self, names: Iterable[str]) -> "Space":
-        return Space({name: self[name] for name in names})
+        """These parameters, followed by any others that their conditions depend on."""
+        return Space.narrowed({name: self[name] for name in self.conditions.with_ancestors(names)})
+
+    def beside(self, part: "Space", params: Mapping[str, Any]) -> "Space":
+        """The parameters outside the subspace `part` that may be active where that has these `params`."""
+        return Space.narrowed(self.conditions.remaining(part, params))
+
+    def active(self, params: Mapping[str, Any]) -> Params:
+        """`params` without those that are inactive."""
+        if not self.is_conditional:
+            return dict(params)
+        inactive = self.conditions.inactive(params)
+        return {name: value for name, value in params.items() if name not in inactive}
+
+    def middle(self, given: Mapping[str, Any] | None = None) -> Params:
+        """The configuration with the `given` values, and any others in the middle of their ranges.
+
+        A parent that is not given leaves its middle where that makes a given parameter active.
+        """
+        given = self._checked_values(given or {})
+        middle = self.filled({})
+        for parent, values in self.conditions.meeting(given, given).items():
+            if not any(self[parent].encode(one) == self[parent].encode(middle[parent]) for one in values):
+                middle[parent] = values[0]
+        return self.active(middle | given)
+
+    def filled(self, params: Mapping[str, Any]) -> Params:
+        """A value for every parameter, active or not: that in `params`, or else the middle one."""
+        return {name: params[name] if name in params else _middle(one) for name, one in self.items()}
 
     def decode(self, position: ArrayLike) -> Params:
         """The configuration at `position`, which has `width` coordinates. Stray ones are clipped."""
@@ -62,51 +113,84 @@ class Space(Mapping[str, Dimension]):
         columns = [dimension.decode(units[:, self.columns[name]]) for name, dimension in self.items()]
         if not columns:
             return [{} for _ in positions]
-        return [dict(zip(self._dimensions, row, strict=True)) for row in zip(*columns, strict=True)]
+        rows = [dict(zip(self._dimensions, row, strict=True)) for row in zip(*columns, strict=True)]
+        return [*map(self.active, rows)] if self.is_conditional else rows
 
     def encode(self, params: Mapping[str, Any]) -> Units:
-        """A position that decodes to `params`."""
-        checked = self.check(params)
+        """A position that decodes to `params`. An inactive parameter stands in the middle."""
+        checked = self.filled(self.check(params))
         return np.array([unit for name, value in checked.items() for unit in self[name].encode(value)])
 
     def check(self, params: Mapping[str, Any]) -> Params:
-        """`params` as plain values in the space's order, with fixed ones filled in, or an `InputError`."""
+        """`params` as plain values in the space's order, or an `InputError`.
+
+        Fixed parameters are filled in, and inactive ones left out, whatever was given for them.
+        """
+        self._check_names(params)
+        checked: Params = {}
+        for name in self.conditions.order:
+            if name in self.conditions.needs and not self.conditions.are_met(name, checked):
+                continue
+            if name in params:
+                checked[name] = self._checked_value(name, params[name])
+            elif isinstance(dimension := self[name], Fixed):
+                checked[name] = dimension.value
+            else:
+                raise InputError("no value is given", key=name)
+        return {name: checked[name] for name in self if name in checked} if self.is_conditional else checked
+
+    def _checked_values(self, params: Mapping[str, Any]) -> Params:
+        self._check_names(params)
+        return {name: self._checked_value(name, value) for name, value in params.items()}
+
+    def _check_names(self, params: Mapping[str, Any]) -> None:
         if not isinstance(params, Mapping):
             raise InputError(f"a configuration maps names to values, got {params!r:.60}")
         for name in params:
             if name not in self._dimensions:
                 raise unknown("parameter", name, self)
-        checked = {}
-        for name, dimension in self._dimensions.items():
-            if name in params:
-                try:
-                    checked[name] = dimension.check(params[name])
-                except InputError as error:
-                    error.locate(name)
-                    raise
-            elif isinstance(dimension, Fixed):
-                checked[name] = dimension.value
-            else:
-                raise InputError("no value is given", key=name)
-        return checked
+
+    def _checked_value(self, name: str, value: Any) -> Any:
+        try:
+            return self._dimensions[name].check(value)
+        except InputError as error:
+            error.locate(name)
+            raise
 
     def pack(self, params: Mapping[str, Any]) -> bytes:
-        """This space's part of `params`, exactly and hashably, as `width` little-endian doubles."""
+        """This space's part of `params`, exactly and hashably, as `width` little-endian doubles.
+
+        An inactive parameter is written as zeros, which its parents' values tell from real ones.
+        """
+        inactive = self.conditions.inactive(params)
         numbers: list[float] = []
         for name, dimension in self._dimensions.items():
-            numbers += dimension.to_numbers(params[name])
+            numbers += [0] * dimension.width if name in inactive else dimension.to_numbers(params[name])
         return struct.pack(f"<{self.width}d", *numbers)
 
     def unpack(self, packed: bytes) -> Params:
         numbers = struct.unpack(f"<{self.width}d", packed)
-        return {
-            name: dimension.from_numbers(numbers[self.columns[name]])
-            for name, dimension in self._dimensions.items()
-        }
+        return self.active(
+            {name: one.from_numbers(numbers[self.columns[name]]) for name, one in self._dimensions.items()}
+        )
+
+    def is_active_in(self, name: str, packed_rows: Units) -> NDArray[np.bool_]:
+        """Where `name` is active, in rows of the numbers that `pack` writes."""
+        active = np.ones(len(packed_rows), bool)
+        for link in self.conditions.with_ancestors([name]):
+            for parent, numbers in self.conditions.needs.get(link, {}).items():
+                active &= np.isin(packed_rows[:, self.columns[parent]].sum(axis=1), list(numbers))
+        return active
 
     def describe(self) -> dict[str, Any]:
         """The space as JSON, in the form of a search-space file."""
         return {name: dimension.describe() for name, dimension in self._dimensions.items()}
+
+
+def _middle(dimension: Dimension) -> Any:
+    if isinstance(dimension, Permutation):
+        return tuple(range(dimension.size))
+    return dimension.decode(np.full((1, dimension.width), 0.5))[0]
 
 
 def as_space(space: Mapping[str, Any]) -> Space:

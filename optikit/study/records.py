@@ -78,11 +78,16 @@ class RunRecord:
         return None if self.seeds[row] < 0 else int(self.seeds[row])
 
     def column(self, name: str) -> NDArray[Any]:
-        """One parameter's value in every trial."""
+        """One parameter's value in every trial, and None where it is inactive."""
         dimension, numbers = self.space[name], self.coordinates[:, self.space.columns[name]]
         if isinstance(dimension, Float | Int):
-            return numbers[:, 0].astype(float if isinstance(dimension, Float) else np.int64)
-        return np.fromiter(map(dimension.from_numbers, numbers.tolist()), dtype=object, count=len(self))
+            values = numbers[:, 0].astype(float if isinstance(dimension, Float) else np.int64)
+        else:
+            values = np.fromiter(map(dimension.from_numbers, numbers.tolist()), dtype=object, count=len(self))
+        return np.where(self.is_active(name), values, np.array(None)) if dimension.when else values
+
+    def is_active(self, name: str) -> NDArray[np.bool_]:
+        return self.space.is_active_in(name, self.coordinates)
 
     def metrics_at(self, row: int) -> dict[str, float]:
         return {name: float(column[row]) for name, column in self.metrics.items()}

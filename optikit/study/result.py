@@ -149,7 +149,7 @@ class Result:
         table = pd.DataFrame({name: [getattr(trial, name) for trial in trials] for name in columns})
         table["value"] = table["value"].astype(float)
         for prefix, rows in (
-            ("param_", [t.params for t in trials]),
+            ("param_", [dict.fromkeys(t.space, math.nan) | t.params for t in trials]),
             ("metric_", [t.metrics for t in trials]),
         ):
             part = pd.DataFrame(rows, index=table.index)

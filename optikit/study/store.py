@@ -14,7 +14,7 @@ from optikit.cache.database import BUSY_SECONDS, DamagedFileError, Format, trans
 from optikit.core.errors import StorageError
 from optikit.optimizers.base import StopReason
 from optikit.space import Space
-from optikit.space.files import space_from_table
+from optikit.space.files import described_space
 from optikit.study.result import Result, Trial
 
 FORMAT = Format(
@@ -53,7 +53,7 @@ class StoredRun:
 
     @property
     def space(self) -> Space:
-        return space_from_table(self.definition["space"])
+        return described_space(self.definition["space"])
 
     @property
     def format_1(self) -> bool:

@@ -15,7 +15,7 @@ from optikit.bridges import MealpyProblem, OptunaObjective, OptunaSampler, Pymoo
 from optikit.bridges.optuna_coding import Coding
 from optikit.bridges.optuna_export import ExportedRun, ExportedTrial, export_to_optuna
 from optikit.objectives.base import FunctionObjective
-from tests.optimizers.conformance import SPACE, loss_time
+from tests.optimizers.conformance import CONDITIONAL, SPACE, loss_time
 
 
 def bowl(trial):
@@ -179,3 +179,51 @@ def test_an_export_reads_back_in_optuna(tmp_path, journal):
     assert study.ask().number == 3
     with pytest.raises(ok.StorageError, match="No such file"):
         export_to_optuna(runs, tmp_path / "absent" / "exported", journal=journal)
+
+
+def conditional_objective(seen):
+    return FunctionObjective(lambda params: seen.append(params) or params.get("decay", 2.0), CONDITIONAL)
+
+
+def test_optuna_holds_only_the_active_parameters():
+    seen = []
+    objective = conditional_objective(seen)
+    function, study = OptunaObjective(objective), optuna.create_study()
+    for sampler in (
+        optuna.samplers.TPESampler(seed=0),
+        OptunaSampler("grid", budget=24, objective=objective),
+    ):
+        study.sampler = sampler
+        study.optimize(function, n_trials=12)
+    assert [function.params_of(trial) for trial in study.trials] == seen
+    assert [{key.partition("[")[0] for key in trial.params} for trial in study.trials] == [*map(set, seen)]
+    assert len({frozenset(params) for params in seen}) > 3
+
+
+def test_the_sampler_proposes_in_a_conditional_space_what_minimize_does():
+    ours, theirs = [], []
+    ok.minimize(conditional_objective(ours), optimizer="ga", budget=30)
+    objective = conditional_objective(theirs)
+    study = optuna.create_study(sampler=OptunaSampler("ga", budget=30, objective=objective))
+    study.optimize(OptunaObjective(objective), n_trials=30)
+    assert theirs == ours
+
+
+def test_pymoo_and_mealpy_solutions_hold_only_the_active_parameters():
+    seen = []
+    objective, low = conditional_objective(seen), np.zeros(CONDITIONAL.width)
+    pymoo, mealpy = PymooProblem(objective), MealpyProblem(objective)
+    seen.clear()
+    assert pymoo.evaluate(low[None])[0] == mealpy.obj_func(low - 10) == 2
+    assert seen == [pymoo.params_of(low), mealpy.params_of(low - 10)]
+    assert seen[0].keys() == {"method", "slots", "order"}
+
+
+@pytest.mark.parametrize("journal", [False, True])
+def test_an_export_leaves_out_inactive_parameters(tmp_path, journal):
+    rows = [
+        {"method": "sgd", "slots": 2},
+        {"decay": 0.5, "method": "momentum", "schedule": "step", "slots": 1},
+    ]
+    run = ExportedRun("run", CONDITIONAL, "minimize", [ExportedTrial(params, 1.0) for params in rows])
+    assert [trial.params for trial in exported_study([run], "run", tmp_path / "x", journal).trials] == rows

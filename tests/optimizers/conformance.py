@@ -25,6 +25,18 @@ SPACE = ok.Space(
 )
 LOSS_PARAMS = ["rate", "width", "steps", "shape"]
 
+# Of each kind one, in a chain, before its parent, and for the time alone.
+CONDITIONAL = ok.Space(
+    {
+        "decay": ok.Float(0, 1, when={"schedule": ["step"]}),
+        "method": ok.Choice(["sgd", "momentum", "adam"]),
+        "schedule": ok.Choice(["constant", "step"], when={"method": ["momentum", "adam"]}),
+        "warm_up": ok.Int(1, 4, when={"method": "adam"}),
+        "slots": ok.Int(1, 2),
+        "order": ok.Permutation(3, when={"slots": [1], "method": ["sgd", "adam"]}),
+    }
+)
+
 
 def loss(params):
     return (math.log10(params["rate"]) + 2) ** 2 + 8 / params["width"] + (params["shape"] is None)

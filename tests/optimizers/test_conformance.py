@@ -18,6 +18,7 @@ from optikit.study.runner import Safeguards, open_dispatcher, run_all
 from tests.conftest import REPOSITORY
 from tests.optimizers.conformance import (
     BUDGET,
+    CONDITIONAL,
     NAMES,
     SPACE,
     brief_settings,
@@ -160,6 +161,41 @@ def test_starting_points_come_first_and_trainings_are_capped(name):
     assert result.trials[0].params == start
     assert result.trainings == 6
     assert len(result.trials) <= BUDGET
+
+
+def active_names(params):
+    """Those of CONDITIONAL, worked out by hand."""
+    method, names = params["method"], {"method", "slots"}
+    names |= {"schedule"} if method != "sgd" else set()
+    names |= {"decay"} if method != "sgd" and params["schedule"] == "step" else set()
+    names |= {"warm_up"} if method == "adam" else set()
+    return names | ({"order"} if params.get("slots") == 1 and method != "momentum" else set())
+
+
+def test_inactive_parameters_are_absent_and_cost_no_training(name, tmp_path):
+    trained, timed, announced = [], [], []
+
+    def conditional_search(**options):
+        objective = loss_time(
+            CONDITIONAL,
+            lambda params: trained.append(params) or params.get("decay", 0.5) + params.get("warm_up", 2) / 10,
+            ["method", "schedule", "decay", "warm_up"],
+            lambda params: timed.append(params) or 100 * params["slots"] + 10 * params.get("order", [3])[0],
+        )
+        start = [{"method": "sgd", "slots": 2}, {"method": "sgd", "slots": 2, "decay": 0.3}]
+        start.append({"method": "momentum", "schedule": "step", "decay": 0.3, "slots": 1})
+        return search(name, objective, initial=start, **options)
+
+    result = conditional_search(callback=lambda trial: announced.append(trial.params))
+    assert announced[:2] == [{"method": "sgd", "slots": 2}] * 2
+    assert announced == [trial.params for trial in result.trials]
+    assert all(trial.error is None for trial in result.trials)
+    assert all(params.keys() == active_names(params) for params in timed + announced)
+    assert all(params.keys() == active_names(params) - {"slots"} for params in trained)
+    assert result.trainings == len(trained) == len({repr(params) for params in trained}) > 2
+
+    conditional_search(store=tmp_path / "run.db", callback=lambda trial: trial.number == 9)
+    assert conditional_search(store=tmp_path / "run.db").trials == result.trials
 
 
 def test_a_misspelt_setting_is_refused(name):

@@ -84,9 +84,7 @@ class HierarchicalObjective(FederatedObjective):
         return work * steps * training.batch_size * training.participation
 
     def fastest(self, params: Mapping[str, Any], effort: int) -> tuple[Params, int] | None:
-        searched = [
-            name for name in self.loss.time_params if name in self.space and self.space[name].count > 1
-        ]
+        searched = [name for name in self.loss.time_params if name in params and self.space[name].count > 1]
         if searched != ["priority"] or not isinstance(self.space["priority"], Permutation):
             return None
         workload = self.workload(params)

@@ -106,7 +106,9 @@ class WirelessObjective(FederatedObjective):
     def _take_space(self, space: Space) -> None:
         self.space = space
         super()._take_space(space)
-        names = extremes(space["policy"]) if "policy" in space else [self.loss.training.policy]
+        names = extremes(space["policy"]) if "policy" in space else []
+        if "policy" not in space or space["policy"].when:
+            names.append(self.loss.training.policy)
         reads = {self.loss.policies.reads(name) for name in names}
         self.time_is_free = reads == {Reads.CHANNELS}
         if Reads.BOTH not in reads:

@@ -1,6 +1,5 @@
 """The settings of the loss parameters that might be trained, and what is known of each."""
 
-import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from optikit.optimizers.grid import grid_axes
+from optikit.optimizers.grid import grid_points
 from optikit.space import Choice, Dimension, Int, Params, Space
 
 MOST_LISTED = 2048
@@ -44,8 +43,12 @@ class Points:
     def at(self, params: Params) -> Point:
         point = self._kept.get(self.space.pack(params))
         if point is None:
-            own = {name: params[name] for name in self.space}
-            point = Point(own, [x for name, value in own.items() for x in _features(self.space[name], value)])
+            own = {name: params[name] for name in self.space if name in params}
+            # An inactive parameter stands in its middle; its parents' features tell it from an active one.
+            filled = self.space.filled(own)
+            point = Point(
+                own, [x for name, value in filled.items() for x in _features(self.space[name], value)]
+            )
         return point
 
     def keep(self, point: Point) -> Point:
@@ -77,8 +80,7 @@ def farthest(points: Sequence[Point], others: Sequence[Point]) -> Point:
 
 
 def every_setting(space: Space) -> Iterator[Params]:
-    axes = grid_axes(space, int(space.count))
-    return (dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()))
+    return grid_points(space, int(space.count))
 
 
 def _features(dimension: Dimension, value: Any) -> list[float]:

@@ -45,8 +45,8 @@ class Nested(Optimizer):
         self._free_time = structure.time_is_free
         # A time that only a training tells is modelled like the loss, over every parameter.
         self.points = Points(problem.loss_space if self._free_time else self.space)
-        time_only = self.space.subspace(name for name in self.space if name not in self.points.space)
-        self.solver = TimeSolver(structure, time_only, self.rng)
+        time_only = [name for name in self.space if name not in self.points.space]
+        self.solver = TimeSolver(structure, self.space, time_only, self.rng)
         self.acquisition = Acquisition(structure, problem.limits, settings.cost_exponent)
         self.surrogate = Surrogate(self.acquisition.learnt_limits, structure.loss_floor)
         self._batch: list[Point] = []
@@ -84,7 +84,7 @@ class Nested(Optimizer):
             self._note(point, {} if evaluation.value is None else self._metrics(point, evaluation, time))
 
     def _in_order(self, params: Params) -> Params:
-        return {name: params[name] for name in self.space}
+        return self.space.active({name: params[name] for name in self.space if name in params})
 
     def _warm_up(self) -> None:
         self._warmed = True

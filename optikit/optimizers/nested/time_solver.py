@@ -3,7 +3,7 @@
 import itertools
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,9 +20,14 @@ _WIDEST_AT_FULL_EFFORT = 32  # a call takes longer with more clients, so fewer a
 
 
 class TimeSolver:
-    """What is fast for one point is seldom slow for the next, so recent solutions are shared."""
+    """What is fast for one point is seldom slow for the next, so recent solutions are shared.
 
-    def __init__(self, structure: Structure, space: Space, rng: Generator) -> None:
+    A setting has a value for each time-only parameter, active or not, so that it suits every point.
+    """
+
+    def __init__(self, structure: Structure, whole: Space, time_only: Sequence[str], rng: Generator) -> None:
+        space = Space({name: whole[name].with_when(None) for name in time_only})
+        self._active = whole.active
         self.calls = 0
         self.has_solved = False
         self.failures: list[Params] = []  # the first for each kind of exception, until the search takes it
@@ -31,9 +36,7 @@ class TimeSolver:
         self._searched = [name for name, dimension in space.items() if dimension.count > 1]
         self._count = space.count
         self._thrift = min(1, _WIDEST_AT_FULL_EFFORT / max(space.width, 1))
-        middle = space.decode([0.5] * space.width)
-        in_order = {name: tuple(range(d.size)) for name, d in space.items() if isinstance(d, Permutation)}
-        self._shared: list[Params] = [middle | in_order]
+        self._shared: list[Params] = [space.middle()]
 
     def screen(self, point: Point, settings: int) -> None:
         """A first time for a point, from the latest few shared settings."""
@@ -64,15 +67,16 @@ class TimeSolver:
 
     def adopt(self, point: Point, params: Params) -> float:
         """Take in the setting of a trial from elsewhere, and return its time."""
-        return self._try(point, {name: params[name] for name in self._space})
+        return self._try(point, self._space.filled(params))
 
     def _try(self, point: Point, setting: Params) -> float:
         self.calls += 1
+        params = self._active(point.params | setting)
         try:
-            time = self._structure.time(point.params | setting)
+            time = self._structure.time(params)
         except Exception as error:
             time = math.inf
-            self._note_failure(point.params | setting, error)
+            self._note_failure(params, error)
         if time < point.time or point.setting is None:
             point.time, point.setting = time, setting
         return time
@@ -90,10 +94,10 @@ class TimeSolver:
     def _leave_to_objective(self, point: Point, effort: int) -> bool:
         if point.time == math.inf:
             return False
-        solved = self._structure.fastest(point.params | (point.setting or {}), effort)
+        solved = self._structure.fastest(self._active(point.params | (point.setting or {})), effort)
         if solved:
             self.calls += solved[1]
-            self._try(point, {name: solved[0][name] for name in self._space})
+            self._try(point, self._space.filled(solved[0]))
         return solved is not None
 
     def _try_all(self, point: Point) -> None:

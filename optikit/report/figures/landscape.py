@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from optikit.report.figures.drawing import COLOURS, Figure, figure, named_axis, numbers, text, value_axis
 from optikit.report.findings import Findings
@@ -53,12 +54,20 @@ def _mappable(run: RunRecord, name: str) -> bool:
 
 def _side(runs: Sequence[RunRecord], name: str) -> _Side:
     """Runs may give the parameter different ranges, so its cells come from the values that they tried."""
-    values = np.concatenate([run.column(name) for run in runs])
+    active = np.concatenate([run.is_active(name) for run in runs])
+    values = np.concatenate([run.column(name) for run in runs])[active]
+    cells, cell_of_active = _cells(values, getattr(runs[0].space[name], "log", False))
+    cell_of = np.full(len(active), len(cells))
+    cell_of[active] = cell_of_active
+    return _Side(name, [*cells, "inactive"] if cells and not active.all() else cells, cell_of)
+
+
+def _cells(values: NDArray[Any], log: bool) -> tuple[list[str], Integers]:
     if values.dtype != object or all(type(value) in (int, float) for value in values):
-        return _Side(name, *_number_cells(values.astype(float), getattr(runs[0].space[name], "log", False)))
+        return _number_cells(values.astype(float), log)
     cells: dict[str, int] = {}
     cell_of = np.array([cells.setdefault(setting(value), len(cells)) for value in values])
-    return _Side(name, list(cells) if len(cells) <= _MOST_NAMES else [], cell_of)
+    return list(cells) if len(cells) <= _MOST_NAMES else [], cell_of
 
 
 def _number_cells(values: Floats, log: bool) -> tuple[list[str], Integers]:
