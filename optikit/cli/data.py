@@ -16,7 +16,10 @@ from optikit.data.names import counted
 from optikit.data.settings import DataSettings
 from optikit.data.splits import SPLITS
 
-Label = Annotated[str | None, typer.Option("--label", metavar="COLUMN", help="The column to predict.")]
+Label = Annotated[
+    list[str] | None,
+    typer.Option("--label", metavar="COLUMN", help="A column or field to predict; may be repeated."),
+]
 Client = Annotated[
     str | None, typer.Option("--client", metavar="COLUMN", help="The column that names clients.")
 ]
@@ -29,7 +32,7 @@ DataChanges = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="A key of [data], as in window=64 or drop_bad=true."),
 ]
 
-_LISTS_OF_NAMES = ("columns", "ignore", "categorical", "recording")
+_LISTS_OF_NAMES = ("columns", "ignore", "categorical", "recording", "unscaled")
 _MOST_COLUMNS_SHOWN = 80
 
 
@@ -59,13 +62,14 @@ def data(
         print_summary(source or path, summary)
 
 
-def given_settings(label: str | None, client: str | None, changes: list[str] | None) -> dict[str, Any]:
+def given_settings(labels: list[str] | None, client: str | None, changes: list[str] | None) -> dict[str, Any]:
     given = parse_assignments("--set", changes)
     if isinstance(given.get("data"), dict):  # as `optikit run --set` spells these keys
         given |= given.pop("data")
     for key in _LISTS_OF_NAMES:
         if isinstance(given.get(key), str):
             given[key] = [name.strip() for name in given[key].strip("[]").split(",")]
+    label = labels[0] if labels and len(labels) == 1 else labels or None
     return {key: name for key, name in (("label", label), ("client", client)) if name is not None} | given
 
 
@@ -98,9 +102,9 @@ def _as_objective_reads(path: Path, source: Path | None, given: Mapping[str, Any
 
 
 def _as_suggested(path: Path, given: Mapping[str, Any], rows: str | None) -> dict[str, Any]:
-    from optikit.data.suggest import suggest, survey
+    from optikit.data.suggest import before_windows, suggest, survey
 
-    if columns_only := survey(path, DataSettings.parse(given)):
+    if columns_only := survey(path, before_windows(given)):
         return columns_only | {"notes": ["Name the column to predict with --label to see the samples."]}
     suggestion = suggest(path, given, rows=checked_rows(rows))
     summary = read_dataset(DataSettings.parse(suggestion.settings), Path(), path).summary
@@ -144,6 +148,8 @@ def _print_samples(summary: Mapping[str, Any]) -> None:
     )
     shape = summary["input_shape"]
     forms = {1: "{} values", 2: "{} steps of {} values", 3: "{} x {} x {} (channels, height, width)"}
-    say(f"\nOne sample is {forms[len(shape)].format(*shape)}.")
+    shape = shape[1:] if shape[0] == 1 and len(shape) == 2 else shape
+    features = "" if summary["features"] == "raw" else f" ({summary['features']})"
+    say(f"\nOne sample is {forms[len(shape)].format(*shape)}{features}.")
     if summary["clients"]:
         say(f"Clients: {', '.join(summary['clients'])}")

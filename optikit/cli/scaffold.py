@@ -4,29 +4,32 @@ import math
 import os
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from optikit.cli.data import pointing_to_set, print_summary
-from optikit.cli.terminal import say
+from optikit.cli.terminal import print_table, say
 from optikit.config.toml import comment, keys
 from optikit.core.errors import InputError, StorageError
 from optikit.data import Dataset
-from optikit.data.loading import read_dataset
-from optikit.data.settings import DataSettings
+from optikit.data.shortlist import shortlist
 from optikit.data.suggest import Rows, suggest
 from optikit.data.timings import read_timings
+from optikit.data.trials import Trial
+from optikit.federated.default_deployment import invented, usual_clients
+from optikit.federated.first_trials import Candidate, ModelTrial, candidates_for, try_models
 from optikit.federated.hierarchical.objective import HierarchicalFile
+from optikit.federated.objective import FederatedObjective
 from optikit.objectives.files import Loading
 
 Table = dict[str, Any]
 
-_USUAL_CLIENTS = 10
-_MOST_GROUP_CLIENTS = 15
 _MOST_COLUMNS_LISTED = 80
-_TYPICAL = {"edge_rounds": 10, "local_steps": 3}
+_TYPICAL = {"global_rounds": 30, "edge_rounds": 10, "local_steps": 3}
 _STUDY = {"optimizers": ["auto", "random"], "seeds": 2, "budget": 300, "trainings": 20}
+_TYPICAL_TIMES = 30  # in the time scale; a typical training then costs as much as 0.02 of loss
 
 
 def scaffold(
@@ -48,20 +51,25 @@ def scaffold(
         raise InputError("--set timings.KEY=VALUE says how to read the file given with --timings")
     with pointing_to_set():
         suggestion = suggest(data, given, rows=rows)
-        dataset = read_dataset(DataSettings.parse(suggestion.settings), Path(), data)
+        ways = shortlist(data, suggestion, given)
+    measured = _measured(timings, timings_text) if timings else None
+    trials = try_models(candidates_for(ways.choices), partial(_trial_objective, paths[0], measured))
+    chosen = trials[0]
+    with pointing_to_set():
+        dataset = ways.build(chosen.candidate.data)
 
-    tables = _tables(dataset, suggestion.settings)
+    tables = _tables(dataset, chosen.candidate, chosen.learning_rate, measured)
     tables["data"] = {"path": _seen_from(folder, data)} | tables["data"]
-    tables["deployment"] = _measured(timings, timings_text) if timings else _invented(dataset, tables["data"])
-    space = _space(tables["training"]["learning_rate"])
+    space = _space(chosen.learning_rate)
     time_scale = _time_scale(paths[0], tables, space, dataset)
     if timings:  # only now, since a path through objectives/ leads nowhere until that folder exists
         tables["deployment"]["timings"] = _seen_from(folder, timings)
-    objective = _objective(name, tables, time_scale, suggestion.reasons)
+    objective = _objective(name, tables, time_scale, [*suggestion.reasons, _choice(trials, ways.trials)])
     study = keys({"description": f"The best configuration for {name}", "objective": name, **_STUDY})
     _write(dict(zip(paths, (objective, keys(space), study), strict=True)))
 
     print_summary(data, dataset.summary | {"notes": suggestion.reasons + dataset.reading.notes})
+    _print_trials(ways.trials, trials, "R²" if dataset.preprocessing["target_scaling"] else "accuracy")
     say(f"\nWrote {', '.join(map(str, paths))}.")
     if not timings:
         say(f"The timings under [deployment] in {paths[0]} are invented; put in your own.")
@@ -80,14 +88,58 @@ def _seen_from(folder: Path, path: Path) -> str:
     return (Path(os.path.relpath(path, folder / "objectives")) if inside else path).as_posix()
 
 
-def _tables(dataset: Dataset, settings: Table) -> dict[str, Table]:
+def _tables(dataset: Dataset, candidate: Candidate, rate: float, measured: Table | None) -> dict[str, Table]:
+    settings = candidate.data
     partition = "column" if dataset.client_names else "group" if settings.get("group") else "iid"
     return {
         "data": {key: value for key, value in settings.items() if key != "path"} | _inputs(dataset),
         "partition": {"kind": partition},
-        "model": {"kind": "rnn" if len(dataset.input_shape) == 2 else "mlp", "hidden_size": 32},
-        "training": {"global_rounds": 30, "batch_size": 16, "learning_rate": _learning_rate(dataset)},
+        "model": candidate.model,
+        "training": {**_TYPICAL, "batch_size": 16, "learning_rate": rate},
+        "deployment": measured or _invented(dataset, partition),
     }
+
+
+def _trial_objective(
+    path: Path, measured: Table | None, candidate: Candidate, rate: float
+) -> FederatedObjective:
+    tables = _tables(candidate.dataset, candidate, rate, measured)
+    return _built(
+        path, tables, {"global_rounds": candidate.rounds(_TYPICAL["global_rounds"])}, candidate.dataset
+    )
+
+
+def _built(path: Path, tables: Mapping[str, Table], space: Table, dataset: Dataset) -> FederatedObjective:
+    file = HierarchicalFile.parse({**tables, "space": space, "time_scale": 1})
+    return file.build(Loading(path, tables, dataset))
+
+
+def _shown(keys: Table) -> str:
+    window = f" of {keys['window']:,} instants" if "window" in keys else ""
+    return f"{keys.get('features', 'raw')}{window}"
+
+
+def _choice(models: Sequence[ModelTrial], features: Sequence[Trial]) -> str:
+    tried = f"{len(features)} choices of window and features, and " if features else ""
+    return f"Quick trials of {tried}{len(models)} models chose what follows. They saw no test sample."
+
+
+def _print_trials(features: Sequence[Trial], models: Sequence[ModelTrial], score: str) -> None:
+    if features:
+        names = list(dict.fromkeys(sorted((trial.keys["features"] for trial in features), key=len)))
+        best: dict[tuple[Any, str], float] = {}
+        for trial in features:
+            best.setdefault((trial.keys.get("window"), trial.keys["features"]), round(trial.score, 3))
+        windows = sorted({window for window, _ in best})
+        rows = [[window or "whole", *(best.get((window, name)) for name in names)] for window in windows]
+        say()
+        print_table(
+            ["window", *names], rows, title=f"Features tried: validation {score} of a quick stand-in model"
+        )
+    say()
+    rows = [[_shown(t.candidate.data), t.candidate.name, t.learning_rate, t.loss, t.score] for t in models]
+    header = ["input", "model", "best learning rate", "validation loss", score]
+    print_table(header, rows, title="Models tried in short federated trainings; the first is chosen")
 
 
 def _inputs(dataset: Dataset) -> Table:
@@ -101,12 +153,6 @@ def _inputs(dataset: Dataset) -> Table:
     return {"columns": names} | ({"categorical": categorical} if categorical else {})
 
 
-def _learning_rate(dataset: Dataset) -> float:
-    """Plain SGD takes smaller steps on many inputs, and on a squared error."""
-    rate = 0.2 if len(dataset.input_shape) == 2 else 0.1 if math.prod(dataset.input_shape) <= 200 else 0.02
-    return rate if dataset.classes else rate / 4
-
-
 def _measured(timings: Path, text_settings: Table) -> Table:
     timings = timings.expanduser().absolute()
     with pointing_to_set("timings."):
@@ -114,40 +160,31 @@ def _measured(timings: Path, text_settings: Table) -> Table:
     return {"timings": str(timings), **text_settings, "capacity": math.ceil(clients / 3)}
 
 
-def _invented(dataset: Dataset, settings: Table) -> Table:
-    clients = min(_USUAL_CLIENTS, max(len(dataset.train) // 10, 1))
-    if dataset.client_names:
-        clients = len(dataset.client_names)
-    elif settings.get("group") and dataset.groups is not None:
-        clients = min(max(len(set(dataset.groups.tolist())), clients), _MOST_GROUP_CLIENTS)
-    return {
-        **({"client_names": dataset.client_names} if dataset.client_names else {}),
-        "edge_of": [client * math.ceil(clients / 5) // clients for client in range(clients)],
-        "step_time": [1 + client % 4 for client in range(clients)],
-        "upload_time": [4 + 3 * client % 7 for client in range(clients)],
-        "capacity": math.ceil(clients / 3),
-        "time_unit": "ms",
-    }
+def _invented(dataset: Dataset, partition: str) -> Table:
+    names = {"client_names": dataset.client_names} if dataset.client_names else {}
+    return names | invented(usual_clients(dataset, partition))
 
 
 def _space(learning_rate: float) -> Table:
+    """Fewer rounds than the trials took want a higher rate, and more of them a lower one."""
+    low, high = (float(f"{learning_rate * factor:.1g}") for factor in (0.2, 3))
     return {
+        "global_rounds": {"type": "int", "low": 10, "high": 100, "step": 10},
         "edge_rounds": {"type": "int", "low": 2, "high": 20},
         "local_steps": {"type": "int", "low": 1, "high": 5},
-        "hidden_size": {"type": "int", "low": 8, "high": 64, "step": 8},
-        "learning_rate": {"type": "choice", "values": [learning_rate / 4, learning_rate / 2, learning_rate]},
+        "hidden_size": {"type": "int", "low": 8, "high": 96, "step": 8},
+        "learning_rate": {"type": "float", "low": low, "high": high, "log": True},
         "priority": {"type": "permutation"},
     }
 
 
 def _time_scale(path: Path, tables: Mapping[str, Table], space: Table, dataset: Dataset) -> float:
-    """A few times a typical training's time. Building the objective also proves that the files will load."""
-    file = HierarchicalFile.parse({**tables, "space": space, "time_scale": 1})
-    return float(f"{4 * file.build(Loading(path, tables, dataset)).time_of(_TYPICAL):.1g}") or 1.0
+    """Building the objective also proves that the files will load."""
+    return float(f"{_TYPICAL_TIMES * _built(path, tables, space, dataset).time_of(_TYPICAL):.1g}") or 1.0
 
 
 def _objective(name: str, tables: Mapping[str, Table], time_scale: float, reasons: list[str]) -> str:
-    invented = (
+    advice = (
         ""
         if "timings" in tables["deployment"]
         else (
@@ -159,7 +196,7 @@ def _objective(name: str, tables: Mapping[str, Table], time_scale: float, reason
         "data": reasons,
         "partition": ['How samples reach clients: "iid", "dirichlet", "group", "column" or "nway".'],
         "deployment": [
-            f"{invented}Timings are for the model and batch above, and scale with others.",
+            f"{advice}Timings are for the model and batch above, and scale with others.",
             "capacity is how many clients can upload at once; set it to what your network allows.",
         ],
     }
@@ -172,7 +209,8 @@ def _objective(name: str, tables: Mapping[str, Table], time_scale: float, reason
         }
     )
     text += comment(
-        "Time counts as 1 - exp(-time / time_scale). This is four times a typical training's time."
+        f"Time counts as 1 - exp(-time / time_scale). This is {_TYPICAL_TIMES} typical trainings, "
+        "so that a good model comes first. Lower it to give up accuracy for time."
     )
     text += keys({"time_scale": time_scale})
     for title, table in tables.items():

@@ -1,20 +1,28 @@
 """Arrays from Python or from a file, checked and taken as separate samples."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from optikit.core.errors import InputError
-from optikit.data.examples import Examples, scaled_arrays
+from optikit.data.examples import SHORTEST_WAVEFORM, Encoding, Examples, Rows, encoded_signals, scaled_arrays
 from optikit.data.limits import check_values
 from optikit.data.names import Place, tidy
 from optikit.data.reading import Reading
 from optikit.data.settings import DataSettings
+from optikit.data.splits import split_named
+from optikit.data.targets import joined
 
 
 def examples_from_arrays(
-    inputs: ArrayLike, targets: ArrayLike, owners: ArrayLike | None, settings: DataSettings, reading: Reading
+    inputs: ArrayLike,
+    targets: ArrayLike,
+    owners: ArrayLike | None,
+    settings: DataSettings,
+    reading: Reading,
+    splits: ArrayLike | None = None,
 ) -> Examples:
     values = _numbers(inputs, "inputs")
     if not 2 <= values.ndim <= 4 or not values.size:
@@ -31,11 +39,45 @@ def examples_from_arrays(
     if settings.task == "regression":
         wanted = _numbers(_one_each(targets, "targets", len(values)), "targets").reshape(len(values), -1)
     else:
-        wanted = _names(_one_each(targets, "targets", len(values)), "targets")
+        labels = _one_each(targets, "targets", len(values))
+        wanted = joined([_names(each, "targets") for each in (labels.T if settings.label[1:] else [labels])])
     whose = "clients" if settings.client else "groups"
     owner_names = None if owners is None else _names(_one_each(owners, whose, len(values)), whose).tolist()
-    fit = scaled_arrays(values, settings.compression)
-    return Examples("arrays", "sample", lambda row: Place(None, f"targets[{row}]"), fit, wanted, owner_names)
+    named = None if splits is None else _names(_one_each(splits, "splits", len(values)), "splits")
+    return Examples(
+        "arrays",
+        "sample",
+        lambda row: Place(None, f"targets[{row}]"),
+        partial(_fit, values),
+        wanted,
+        owner_names,
+        None if named is None else np.array([split_named(name) for name in named]),
+        as_channels(values)
+        if values.ndim == 3 or (values.ndim == 2 and values.shape[1] >= SHORTEST_WAVEFORM)
+        else None,
+    )
+
+
+def target_count(labels: ArrayLike) -> int:
+    """Columns of which each row has a single 1 are one target, spelt one-hot, and are refused as such."""
+    array = _array(labels, "targets")
+    if array.ndim != 2 or (
+        array.dtype.kind in "biuf" and np.isin(array, (0, 1)).all() and (array.sum(1) == 1).all()
+    ):
+        return 0
+    return int(array.shape[1])
+
+
+def as_channels(windows: NDArray[Any]) -> list[NDArray[Any]]:
+    """Each channel of `(samples, instants, channels)`, or the only one of `(samples, instants)`."""
+    return list(np.moveaxis(np.atleast_3d(windows), -1, 0))
+
+
+def _fit(values: NDArray[Any], settings: DataSettings, train: Rows) -> Encoding:
+    if settings.features == "raw" or values.ndim == 4:
+        return scaled_arrays(values, (), settings, train)
+    channels = as_channels(values)
+    return encoded_signals(channels, [f"channel {n + 1}" for n in range(len(channels))], settings, train)
 
 
 def _array(values: ArrayLike, what: str) -> NDArray[Any]:

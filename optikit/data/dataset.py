@@ -2,22 +2,41 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from optikit.core.errors import InputError
-from optikit.data.arrays import examples_from_arrays
+from optikit.data.arrays import examples_from_arrays, target_count
 from optikit.data.examples import Examples, split_examples
-from optikit.data.names import check_class_sizes, number_classes, numbered
+from optikit.data.features import Features, SignalEncoder
+from optikit.data.names import check_class_sizes, numbered
 from optikit.data.reading import Reading
 from optikit.data.samples import Samples
 from optikit.data.scaling import Scaling
-from optikit.data.settings import DataSettings, Task
+from optikit.data.settings import DataSettings, Task, features_named
 from optikit.data.splits import SPLITS, TRAIN
+from optikit.data.targets import Classes, Heads, chosen_classes
+
+
+@dataclass(frozen=True, eq=False)
+class Owners:
+    """The client or group of every sample, the held-out ones included."""
+
+    names: tuple[str, ...]
+    of_split: tuple[NDArray[np.int64], ...]  # positions in `names`
+
+    def as_fields(self, settings: DataSettings) -> dict[str, Any]:
+        """Whoever the settings hold out whole is no client."""
+        clients, groups = np.arange(len(self.names)), self.of_split[TRAIN]
+        if settings.client and settings.states_its_split:
+            clients, groups = np.unique(groups, return_inverse=True)
+        names = tuple(self.names[at] for at in clients) if settings.client else None
+        return {"owners": self, "groups": groups, "client_names": names}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,12 +46,18 @@ class Dataset:
     train: Samples
     validation: Samples
     test: Samples
-    classes: tuple[str, ...] | None  # None for regression
+    classes: tuple[str, ...] | None  # None for regression, and for several targets
     preprocessing: dict[str, Any]
     groups: NDArray[np.int64] | None = None  # each training sample's group, or its place in `client_names`
     client_names: tuple[str, ...] | None = None
     simulated: bool = False
     reading: Reading = field(default_factory=Reading)
+    owners: Owners | None = None
+    remake: Callable[..., "Dataset"] | None = None  # the same signals under other keys of [data]
+    _with_features: dict[str, "Dataset"] = field(default_factory=dict, init=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "remake": None}  # workers get the features that are searched, not the signals
 
     @classmethod
     def from_arrays(
@@ -47,6 +72,9 @@ class Dataset:
         test: float = 0.15,
         split: str = "random",
         compression: float = 0.0,
+        splits: ArrayLike | None = None,
+        features: str | Sequence[str] = "raw",
+        unscaled: bool = False,
     ) -> "Dataset":
         """Split and scale samples that are already in memory.
 
@@ -55,15 +83,56 @@ class Dataset:
         from. Windows that overlap would leak from one split into another, so pass only separate ones.
         """
         owners = {"group": groups, "client": clients}
+        count = target_count(targets) if task == "classification" else 0
         settings = DataSettings.parse(
             {"task": task, "validation": validation, "test": test, "split": split, "compression": compression}
+            | {"features": features, "unscaled": unscaled, "label": [f"target {n + 1}" for n in range(count)]}
             | {key: f"{key}s" for key, given in owners.items() if given is not None}
         )
-        reading = Reading()
-        examples = examples_from_arrays(
-            inputs, targets, groups if clients is None else clients, settings, reading
+        reading, whose = Reading(), groups if clients is None else clients
+        return build_dataset(
+            examples_from_arrays(inputs, targets, whose, settings, reading, splits), settings, reading
         )
-        return build_dataset(examples, settings, reading)
+
+    @property
+    def heads(self) -> Heads | None:
+        """The classes of each target, where there are several."""
+        return self.preprocessing.get("heads")
+
+    @property
+    def features(self) -> str:
+        told = self.preprocessing.get("features")
+        return "+".join(told["names"]) if isinstance(told, dict) else "raw"
+
+    @cached_property
+    def feature_work(self) -> int:
+        """The multiply-adds that make one input of its window."""
+        if self.features == "raw":
+            return 0
+        features = SignalEncoder.restore(self.preprocessing).features
+        return features.multiply_adds(self.preprocessing["lengths"])
+
+    def shape_and_work(self, settings: DataSettings) -> tuple[tuple[int, ...], int]:
+        """The input shape and `feature_work` that other features would have, without making them."""
+        told = self.preprocessing
+        if settings.features == self.features or told["kind"] not in ("signal", "cycles"):
+            return self.input_shape, self.feature_work
+        lengths = told.get("lengths") or [told["window"]] * len(told["channels"])
+        features = Features.of(settings, lengths)
+        return features([np.zeros((1, length)) for length in lengths]).shape[1:], features.multiply_adds(
+            lengths
+        )
+
+    def with_features(self, features: object) -> "Dataset":
+        """The same windows in the same splits, shown to the model in another way."""
+        name = self.features if features is None else features_named(features)
+        if name == self.features:
+            return self
+        if name not in self._with_features:
+            if self.remake is None:
+                raise InputError(f'"{name}" is taken from a signal, and the data is none', key="features")
+            self._with_features[name] = replace(self.remake(features=name), simulated=self.simulated)
+        return self._with_features[name]
 
     @property
     def input_shape(self) -> tuple[int, ...]:
@@ -77,6 +146,8 @@ class Dataset:
     def fingerprint(self) -> str:
         """A hash of all that a loss can depend on here, which no path and no file's spelling is."""
         digest = hashlib.sha256(json.dumps([self.outputs, self.client_names]).encode())
+        if self.heads:
+            digest.update(json.dumps(self.heads).encode())
         arrays = [array for part in self._splits.values() for array in (part.inputs, part.targets)]
         for array in arrays if self.groups is None else [*arrays, self.groups]:
             digest.update(f"{array.dtype.str}{array.shape}".encode())
@@ -89,6 +160,7 @@ class Dataset:
         return asdict(self.reading) | {
             "kind": self.preprocessing["kind"],
             "simulated": self.simulated,
+            "features": self.features,
             "input_shape": list(self.input_shape),
             "samples": {name: len(part) for name, part in self._splits.items()},
             "classes": self._class_counts(),
@@ -101,14 +173,14 @@ class Dataset:
         return dict(zip(SPLITS, (self.train, self.validation, self.test), strict=True))
 
     def _class_counts(self) -> dict[str, dict[str, int]] | None:
-        if self.classes is None:
+        if self.classes is None and not self.heads:
             return None
-        counts = {
-            name: np.bincount(part.targets, minlength=self.outputs) for name, part in self._splits.items()
-        }
+        named = {f"{target}: ": own for target, own in (self.heads or {}).items()} or {"": self.classes or ()}
+        chosen = {name: chosen_classes(part.targets, self.heads) for name, part in self._splits.items()}
         return {
-            label: {name: int(counts[name][number]) for name in SPLITS}
-            for number, label in enumerate(self.classes)
+            target + label: {name: int((chosen[name][:, at] == number).sum()) for name in SPLITS}
+            for at, (target, labels) in enumerate(named.items())
+            for number, label in enumerate(labels)
         }
 
     def __repr__(self) -> str:
@@ -117,33 +189,61 @@ class Dataset:
 
 
 def build_dataset(examples: Examples, settings: DataSettings, reading: Reading) -> Dataset:
-    classes, strata = None, np.zeros(len(examples.targets), np.int64)
-    if settings.task == "classification":
-        classes, strata = number_classes(examples.targets.tolist(), examples.place)
-        check_class_sizes(classes, strata, examples.place, examples.noun)
-    splits = split_examples(examples, strata, settings)
+    classes, splits = classes_and_splits(examples, settings)
     rows = [np.flatnonzero(splits == split) for split in range(len(SPLITS))]
-    if empty := [name for name, own in zip(SPLITS, rows, strict=True) if not len(own)]:
-        raise examples.place(0).error(f"too few {examples.noun}s to fill the {empty[0]} split")
-
-    encode, preprocessing = examples.fit(rows[TRAIN])
-    target_scaling = None if classes else Scaling.fit([examples.targets[rows[TRAIN]]])
-    targets: NDArray[Any] = target_scaling.apply(examples.targets) if target_scaling else strata
+    encode, encoding = examples.fit(settings, rows[TRAIN])
+    target_scaling, targets = None, classes.targets if classes else examples.targets
+    if classes is None:
+        target_scaling = Scaling.fit([targets[rows[TRAIN]]])
+        targets = target_scaling.apply(targets)
     train, validation, test = (Samples(encode(own), targets[own]) for own in rows)
-    owners, owner_of = numbered(examples.owners or [])
-    if settings.client and (idle := sorted(set(range(len(owners))) - set(owner_of[rows[TRAIN]]))):
-        raise InputError(f'client "{owners[idle[0]]}" has no {examples.noun} in the training split')
-    preprocessing |= {
-        "classes": classes and list(classes),
-        "target_scaling": target_scaling and target_scaling.describe(),
-    }
+    owned = {}
+    if examples.owners:
+        names, owner_of = numbered(examples.owners)
+        owned = Owners(names, tuple(owner_of[own] for own in rows)).as_fields(settings)
+        idle = np.setdiff1d(owner_of, owner_of[rows[TRAIN]])
+        if settings.client and len(idle) and not settings.states_its_split:
+            raise InputError(f'client "{names[idle[0]]}" has no {examples.noun} in the training split')
     return Dataset(
         train,
         validation,
         test,
-        classes,
-        {"kind": examples.kind} | preprocessing,
-        groups=owner_of[rows[TRAIN]] if owners else None,
-        client_names=owners if settings.client else None,
+        classes.names if classes else None,
+        {"kind": examples.kind} | encoding | describe_targets(classes, target_scaling, settings),
         reading=reading,
+        remake=partial(_remade, examples, settings, reading) if examples.channels else None,
+        **owned,
     )
+
+
+def classes_and_splits(
+    examples: Examples, settings: DataSettings
+) -> tuple[Classes | None, NDArray[np.int64]]:
+    classes = None
+    if settings.task == "classification":
+        classes = Classes.of(examples.targets.tolist(), settings.label, examples.place)
+        if classes.names:
+            check_class_sizes(classes.names, classes.targets, examples.place, examples.noun)
+    strata = classes.strata if classes else np.zeros(len(examples.targets), np.int64)
+    splits = split_examples(examples, strata, settings)
+    if empty := [name for split, name in enumerate(SPLITS) if split not in splits]:
+        raise examples.place(0).error(f"too few {examples.noun}s to fill the {empty[0]} split")
+    if classes and settings.holds_owners_out:
+        classes.check_trained(splits == TRAIN)
+    return classes, splits
+
+
+def describe_targets(
+    classes: Classes | None, scaling: Scaling | None, settings: DataSettings
+) -> dict[str, Any]:
+    heads = classes and classes.heads and {name: list(own) for name, own in classes.heads.items()}
+    return {
+        "classes": list(classes.names) if classes and classes.names else None,
+        "target_scaling": scaling and scaling.describe(),
+        **({"heads": heads} if heads else {}),
+        "reading": settings.for_new_files(),
+    }
+
+
+def _remade(examples: Examples, settings: DataSettings, reading: Reading, **changes: Any) -> Dataset:
+    return build_dataset(examples, settings.changed(**changes), reading)

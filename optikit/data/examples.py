@@ -7,15 +7,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from optikit.core.errors import InputError
+from optikit.data.features import Channels, Features, SignalEncoder, channel_scaling
 from optikit.data.names import Place, numbered
-from optikit.data.scaling import Scaling
+from optikit.data.scaling import Scaling, unscaled_among
 from optikit.data.settings import DataSettings
-from optikit.data.splits import TRAIN, assign_splits, complete_splits
+from optikit.data.splits import TRAIN, assign_splits, complete_splits, hold_owners_out
 
 Rows = NDArray[np.int64]
 Encode = Callable[[Rows], NDArray[np.float32]]
-Fit = Callable[[Rows], tuple[Encode, dict[str, Any]]]  # from training rows to an encoder and its description
+Encoding = tuple[Encode, dict[str, Any]]  # an encoder, and its description
+Fit = Callable[[DataSettings, Rows], Encoding]  # from the training rows
 
+SHORTEST_WAVEFORM = 64  # a row of this many numbers may be a stretch of signal
 _BLOCK_VALUES = 1_000_000
 
 
@@ -27,10 +31,13 @@ class Examples:
     fit: Fit
     targets: NDArray[Any]  # class names, or (n, outputs) numbers
     owners: Sequence[str] | None = None
-    given_splits: Rows | None = None  # where folders have already split the data
+    given_splits: Rows | None = None  # where folders or a column have already split the data
+    channels: Channels | None = None  # where each sample is a stretch of signal
 
 
 def split_examples(examples: Examples, strata: Rows, settings: DataSettings) -> Rows:
+    if settings.holds_owners_out and examples.owners:
+        return complete_splits(hold_owners_out(examples.owners, strata, settings), strata, settings)
     if examples.given_splits is not None and examples.given_splits.any():
         return complete_splits(examples.given_splits, strata, settings)
     if settings.client and examples.owners:
@@ -41,20 +48,44 @@ def split_examples(examples: Examples, strata: Rows, settings: DataSettings) -> 
     return assign_splits(strata, settings)
 
 
-def scaled_arrays(inputs: NDArray[Any], compression: float) -> Fit:
+def scaled_arrays(
+    inputs: NDArray[Any], names: Sequence[str], settings: DataSettings, train: Rows
+) -> Encoding:
     """Scaling for each value of a row or of a step, or for each channel of an image."""
+    if settings.features != "raw":
+        raise InputError(
+            f'features = "{settings.features}" are taken from a signal; set window', remedy="window"
+        )
     channels_last = np.moveaxis(inputs, 1, -1) if inputs.ndim == 4 else inputs
+    unscaled = unscaled_among(
+        names or [str(n + 1) for n in range(channels_last.shape[-1])], settings.unscaled
+    )
 
     def blocks(rows: Rows) -> list[Rows]:
         return np.array_split(rows, min(len(rows), len(rows) * inputs[0].size // _BLOCK_VALUES + 1))
 
-    def fit(train: Rows) -> tuple[Encode, dict[str, Any]]:
-        scaling = Scaling.fit([channels_last[block] for block in blocks(train)], compression)
+    parts = [channels_last[block] for block in blocks(train)]
+    scaling = Scaling.fit(parts, settings.compression, unscaled=unscaled)
 
-        def encode(rows: Rows) -> NDArray[np.float32]:
-            scaled = np.concatenate([scaling.apply(channels_last[block]) for block in blocks(rows)])
-            return np.ascontiguousarray(np.moveaxis(scaled, -1, 1) if inputs.ndim == 4 else scaled)
+    def encode(rows: Rows) -> NDArray[np.float32]:
+        scaled = np.concatenate([scaling.apply(channels_last[block]) for block in blocks(rows)])
+        return np.ascontiguousarray(np.moveaxis(scaled, -1, 1) if inputs.ndim == 4 else scaled)
 
-        return encode, {"scaling": scaling.describe()}
+    return encode, {"scaling": scaling.describe()}
 
-    return fit
+
+def encoded_signals(
+    channels: Channels, names: Sequence[str], settings: DataSettings, train: Rows
+) -> Encoding:
+    """Features of samples that are each a stretch of signal already."""
+    if settings.unscaled:
+        raise InputError("the channels of a cycle are always standardised", key="unscaled")
+    lengths = [channel.shape[1] for channel in channels]
+    training = [[channel[train] for channel in channels]]
+    unfitted = SignalEncoder(channel_scaling(training), Features.of(settings, lengths))
+    encoder, inputs = unfitted.fitted(training, settings.compression)
+
+    def encode(rows: Rows) -> NDArray[np.float32]:
+        return inputs if rows is train else encoder([[channel[rows] for channel in channels]])
+
+    return encode, {"channels": list(names), **encoder.describe(lengths)}

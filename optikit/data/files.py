@@ -1,29 +1,30 @@
 """The data files under a path, and the class that each one's name or folder gives it."""
 
+import math
 import os
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
-from optikit.core.errors import InputError
+from optikit.core.errors import InputError, located, unknown
+from optikit.data.fields import likely_pattern, read_fields
 from optikit.data.limits import MAX_FILES, check_bytes
-from optikit.data.names import counted, natural_key, quoted, tidy
+from optikit.data.names import counted, folded, natural_key, quoted, tidy
 from optikit.data.reading import Reading
 from optikit.data.settings import DataSettings
-from optikit.data.splits import TEST, TRAIN, VALIDATION
+from optikit.data.splits import SPLIT_NAMES, TRAIN, split_named
+from optikit.data.tables.numbers import explain, read_numbers
+from optikit.data.targets import joined_label
 
 TABLES = {".csv", ".tsv", ".parquet", ".pq"}
 PLAIN_TEXT = {".txt", ".dat"}
 ARRAYS = {".mat", ".npy", ".npz"}
 IMAGES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"}
 
-_SPLIT_NAMES = {"train": TRAIN, "training": TRAIN, "test": TEST, "testing": TEST} | dict.fromkeys(
-    ("val", "valid", "validation"), VALIDATION
-)
 _NUMBERED = re.compile(r"(.+)_[0-9]+")
 
 Value = TypeVar("Value")
@@ -35,6 +36,13 @@ class DataFile:
     within: Path  # the path below the folder that the user named
     label: str = ""
     split: int | None = None  # where the data came already split
+    fields: Mapping[str, str] = field(default_factory=dict, compare=False)
+
+    def named(self, name: str) -> str:
+        found = [value for key, value in self.fields.items() if folded(key) == folded(name)]
+        if not found:
+            raise unknown("field", name, self.fields, key="fields")
+        return found[0]
 
     @property
     def suffix(self) -> str:
@@ -42,7 +50,7 @@ class DataFile:
 
     @property
     def class_folder(self) -> str:
-        folders = [folder for folder in self.within.parent.parts if folder.casefold() not in _SPLIT_NAMES]
+        folders = [folder for folder in self.within.parent.parts if folder.casefold() not in SPLIT_NAMES]
         return folders[-1] if folders else ""
 
     def matches(self, pattern: str) -> bool:
@@ -68,7 +76,16 @@ def find_files(path: Path, settings: DataSettings, reading: Reading) -> list[Dat
     if odd := [file for file in files if not file.path.is_file()]:
         raise InputError("not an ordinary file; save the data to one first", file=odd[0].path)
     reading.files = len(files)
-    return _with_given_splits(files, reading)
+    if settings.fields:
+        files = [with_fields(file, settings.fields) for file in files]
+    return files if settings.states_its_split else _with_given_splits(files, reading)
+
+
+def with_fields(file: DataFile, pattern: str) -> DataFile:
+    # The folder that was named may itself be a field, and so may those above a single file.
+    with located(file.path):
+        fields = read_fields(pattern, file.path.absolute() if "/" in pattern else file.within)
+    return replace(file, fields={name: tidy(value) for name, value in fields.items()})
 
 
 def _with_given_splits(files: list[DataFile], reading: Reading) -> list[DataFile]:
@@ -76,7 +93,7 @@ def _with_given_splits(files: list[DataFile], reading: Reading) -> list[DataFile
 
     def named_split(file: DataFile) -> int | None:
         names = map(str.casefold, [*file.within.parent.parts, file.within.stem])
-        return next((_SPLIT_NAMES[name] for name in names if name in _SPLIT_NAMES), None)
+        return next((SPLIT_NAMES[name] for name in names if name in SPLIT_NAMES), None)
 
     splits = list(map(named_split, files))
     if None in splits or TRAIN not in splits or len(set(splits)) == 1:
@@ -91,8 +108,11 @@ def _in_folder(folder: Path, settings: DataSettings, reading: Reading) -> list[D
         raise InputError(f"holds more than the limit of {MAX_FILES:,} files", file=folder)
     found.sort(key=lambda file: natural_key(file.within.as_posix()))
     if settings.files:
-        files = [file for file in found if file.matches(settings.files)]
+        files = [f for f in found if f.matches(settings.files) or f.matches(settings.label_file or "/")]
         why = f'files = "{settings.files}" does not match'
+    elif settings.label_file:
+        files = [file for file in found if file.suffix in TABLES | PLAIN_TEXT | ARRAYS]
+        why = "of another kind than the data"
     else:
         # Notes and annotations often lie beside the data, so plain text counts only where it is alone.
         families = [TABLES | ARRAYS] if settings.window else [IMAGES, TABLES, ARRAYS]
@@ -138,7 +158,39 @@ def label_files(files: list[DataFile], settings: DataSettings, reading: Reading)
     source = settings.label_from or _likely_label_source(files)
     what = {"file": "name", "prefix": "name up to its last underscore", "folder": "folder"}[source]
     reading.notes.append(f'The class is each file\'s {what} (label_from = "{source}").')
-    return [replace(file, label=tidy(_label(file, source))) for file in files]
+    labelled = [replace(file, label=tidy(_label(file, source))) for file in files]
+    if not settings.label_from and len({file.label for file in labelled}) == len(files) > 1:
+        reading.warnings.append(_one_class_a_file(files))
+    return labelled
+
+
+def _one_class_a_file(files: list[DataFile]) -> str:
+    warning = (
+        f"each of the {len(files):,} files is a class of its own, so a model may learn to tell the files "
+        "apart and nothing else. "
+    )
+    if pattern := likely_pattern([file.within.stem for file in files]):
+        return warning + f'If part of the name is the class, set fields = "{pattern}" and label = "label"'
+    return warning + 'Join files into classes with labels or fields, or confirm with label_from = "file"'
+
+
+def labels_from_fields(files: list[DataFile], settings: DataSettings) -> list[DataFile]:
+    """For files that have no columns, so that `label` and `split_by` can only name fields."""
+    if settings.label:
+        files = [replace(f, label=joined_label([f.named(name) for name in settings.label])) for f in files]
+    if settings.split_by:
+        files = [replace(file, split=split_named(file.named(settings.split_by))) for file in files]
+    return files
+
+
+def field_numbers(file: DataFile, settings: DataSettings) -> list[float]:
+    """The numbers to predict, where fields hold them."""
+    texts = [file.named(name) for name in settings.label]
+    numbers = read_numbers(texts, stated=settings.decimal, usual=".")
+    for name, text, number in zip(settings.label, texts, numbers, strict=True):
+        if not math.isfinite(number):
+            raise InputError(f'the field "{name}" {explain(text)[0]}', file=file.path, remedy="fields")
+    return numbers
 
 
 def _likely_label_source(files: list[DataFile]) -> str:
@@ -175,7 +227,7 @@ def _label_by_mapping(files: list[DataFile], labels: Mapping[str, str], reading:
     return labelled
 
 
-def check_patterns(key: str, patterns: Mapping[str, object], files: list[DataFile]) -> None:
+def check_patterns(key: str, patterns: Iterable[str], files: list[DataFile]) -> None:
     for pattern in patterns:
         if not any(file.matches(pattern) for file in files):
             present = quoted(file.within.as_posix() for file in files)

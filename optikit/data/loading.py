@@ -2,16 +2,18 @@
 
 import logging
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
 from optikit.core.errors import InputError
-from optikit.data.dataset import Dataset
+from optikit.data.dataset import Dataset, build_dataset
 from optikit.data.download import download
+from optikit.data.examples import Examples
 from optikit.data.files import ARRAYS, IMAGES, DataFile, find_files
 from optikit.data.reading import Reading
 from optikit.data.settings import DataSettings
 from optikit.data.simulation import RATE, simulate_bearings
-from optikit.data.windows import window_recordings
+from optikit.data.windows import Signals, window_recordings
 
 _log = logging.getLogger(__name__)
 
@@ -39,9 +41,8 @@ def read_dataset(settings: DataSettings, folder: Path, source: str | Path | None
     """As `load_dataset`, for a caller that itself shows what was left out."""
     reading = Reading()
     if settings.simulation is None:
-        return _read_files(
-            find_files(_locate(settings, folder, source), settings, reading), settings, reading
-        )
+        files = find_files(_locate(settings, folder, source), settings, reading)
+        return as_dataset(read_files(files, settings, reading), settings, reading)
     if source is not None:
         raise InputError(
             f"this objective simulates its data and cannot read {source}; "
@@ -65,14 +66,21 @@ def _locate(settings: DataSettings, folder: Path, source: str | Path | None) -> 
     return path
 
 
-def _read_files(files: list[DataFile], settings: DataSettings, reading: Reading) -> Dataset:
-    # Each reader brings its own heavy library, so only the one in use is imported.
-    if files[0].suffix in IMAGES:
-        from optikit.data.readers.images import read
-    elif settings.window:
-        from optikit.data.readers.signals import read
-    elif files[0].suffix in ARRAYS:
-        from optikit.data.readers.arrays import read
-    else:
-        from optikit.data.readers.rows import read
-    return read(files, settings, reading)
+def read_files(files: list[DataFile], settings: DataSettings, reading: Reading) -> Signals | Examples:
+    """Each reader brings its own heavy library, so only the one in use is imported."""
+    suited = {
+        "cycles": settings.label_file,
+        "images": files[0].suffix in IMAGES,
+        "signals": settings.window,
+        "arrays": files[0].suffix in ARRAYS,
+        "rows": True,
+    }
+    reader = import_module(f"optikit.data.readers.{next(name for name in suited if suited[name])}")
+    found: Signals | Examples = reader.read(files, settings, reading)
+    return found
+
+
+def as_dataset(found: Signals | Examples, settings: DataSettings, reading: Reading) -> Dataset:
+    if isinstance(found, Signals):
+        return window_recordings(*found, settings, reading)
+    return build_dataset(found, settings, reading)

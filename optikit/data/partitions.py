@@ -13,6 +13,7 @@ from optikit.data.names import counted, folded, quoted
 from optikit.data.samples import FederatedData
 from optikit.data.settings import PartitionSettings
 from optikit.data.splits import rows_by_value
+from optikit.data.targets import chosen_classes
 
 Rows = NDArray[np.int64]
 
@@ -44,7 +45,8 @@ def partition(
     if empty := [name for name, rows in zip(clients, dealt, strict=True) if not len(rows)]:
         raise InputError(f'the "{settings.kind}" partition leaves {quoted(empty)} with no training samples')
     client_rows = tuple(np.sort(rows) for rows in dealt)
-    return FederatedData(dataset.train, client_rows, dataset.validation, dataset.test, dataset.classes)
+    told = dataset.classes, dataset.heads, dataset.preprocessing.get("target_scaling"), dataset.feature_work
+    return FederatedData(dataset.train, client_rows, dataset.validation, dataset.test, *told)
 
 
 def _shares(settings: PartitionSettings, clients: int, rng: np.random.Generator) -> NDArray[np.float64]:
@@ -89,8 +91,10 @@ def _dirichlet(deal: _Deal) -> list[Rows]:
 
 
 def _class_rows(dataset: Dataset) -> list[Rows]:
-    """The rows of each class or, in regression, of each tenth of the targets."""
+    """The rows of each class of the first target or, in regression, of each tenth of the targets."""
     targets = dataset.train.targets
+    if dataset.heads:
+        return rows_by_value(chosen_classes(targets, dataset.heads)[:, 0])
     if dataset.classes is None:
         return np.array_split(np.argsort(targets[:, 0], kind="stable"), min(10, len(targets)))
     return rows_by_value(targets)
@@ -134,7 +138,9 @@ def _n_way(deal: _Deal) -> list[Rows]:
     """Each client holds `ways` classes: `shots` samples of each, or its share of them all."""
     classes, ways, shots = deal.dataset.classes, deal.settings.ways, deal.settings.shots
     if classes is None:
-        raise InputError('kind = "nway" needs classes, and this is a regression')
+        raise InputError(
+            'kind = "nway" needs the classes of one target, and this is a regression or has several'
+        )
     if ways > len(classes):
         raise InputError(f"ways = {ways}, but the data has only {len(classes)} classes")
     if ways * len(deal.clients) < len(classes):

@@ -1,5 +1,6 @@
 """Samples as the trainers take them."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,7 +34,10 @@ class FederatedData:
     client_rows: tuple[NDArray[np.int64], ...]  # each client's rows of `train`; none is empty
     validation: Samples
     test: Samples
-    classes: tuple[str, ...] | None  # None for regression
+    classes: tuple[str, ...] | None  # None for regression, and for several targets
+    heads: Mapping[str, Sequence[str]] | None = None  # the classes of each of several targets
+    target_scaling: Mapping[str, Any] | None = None
+    feature_work: int = 0  # the multiply-adds that make one input
 
     @property
     def input_shape(self) -> tuple[int, ...]:

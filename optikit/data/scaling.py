@@ -1,13 +1,15 @@
 """Standardisation, fitted on training data alone, and compression of large values."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from optikit.core.errors import InputError
+from optikit.core.errors import InputError, unknown
+from optikit.data.names import folded
 
 
 @dataclass(frozen=True)
@@ -17,9 +19,17 @@ class Scaling:
     mean: NDArray[np.float64]
     scale: NDArray[np.float64]
     compression: float = 0.0
+    unscaled: tuple[int, ...] = ()  # positions that pass as they are, such as token ids
 
     @classmethod
-    def fit(cls, parts: Sequence[NDArray[Any]], compression: float = 0.0) -> "Scaling":
+    def fit(
+        cls,
+        parts: Sequence[NDArray[Any]],
+        compression: float = 0.0,
+        *,
+        least_spread: float = 0.0,
+        unscaled: Sequence[int] = (),
+    ) -> "Scaling":
         """Fit on the rows of all `parts` together, without joining them in memory."""
         parts = [part.reshape(-1, part.shape[-1]) for part in parts]
         count = sum(map(len, parts))
@@ -29,17 +39,44 @@ class Scaling:
         if not np.isfinite(spread).all():
             raise InputError("the data holds numbers too large to scale (above 1e150)")
         # Rounding leaves a constant column a tiny spread, which must not be blown up to 1.
-        return cls(mean, np.where(spread > 1e-12 * np.abs(mean), spread, 1.0), compression)
+        scale = np.where(spread > np.maximum(1e-12 * np.abs(mean), least_spread), spread, 1.0)
+        mean[list(unscaled)], scale[list(unscaled)] = 0, 1
+        return cls(mean, scale, compression, tuple(unscaled))
+
+    @classmethod
+    def restore(cls, told: Mapping[str, Any]) -> "Scaling":
+        unscaled = tuple(told.get("unscaled", ()))
+        return cls(np.array(told["mean"]), np.array(told["scale"]), told["compression"], unscaled)
 
     def apply(self, values: NDArray[Any]) -> NDArray[np.float32]:
         with np.errstate(over="ignore"):
             scaled = (values - self.mean) / self.scale
             if self.compression:
                 scaled = np.sign(scaled) * np.log1p(self.compression * np.abs(scaled))
+                scaled[..., self.unscaled] = values[..., self.unscaled]
             single = np.asarray(scaled, dtype=np.float32)
+        kept = values[..., self.unscaled]
+        if (rounded := (kept % 1 == 0) & (kept != single[..., self.unscaled])).any():
+            raise InputError(
+                f"{kept[rounded][0]:,.0f} is unscaled, and ids above 16,777,216 would be rounded"
+            )
         if (wild := np.isinf(single)).any():
             raise InputError(f"the data holds {values[wild][0]:g}, too large beside the rest to be scaled")
         return single
 
     def describe(self) -> dict[str, Any]:
-        return {"mean": self.mean.tolist(), "scale": self.scale.tolist(), "compression": self.compression}
+        told = {"mean": self.mean.tolist(), "scale": self.scale.tolist(), "compression": self.compression}
+        return told | ({"unscaled": list(self.unscaled)} if self.unscaled else {})
+
+
+def unscaled_among(names: Sequence[str], unscaled: bool | Sequence[str]) -> list[int]:
+    """The positions of the inputs that `unscaled` in [data] speaks of."""
+    if isinstance(unscaled, bool):
+        return list(range(len(names))) if unscaled else []
+    positions: set[int] = set()
+    for pattern in unscaled:
+        matching = [at for at, name in enumerate(names) if fnmatchcase(folded(name), folded(pattern))]
+        if not matching:
+            raise unknown("input", pattern, names, key="unscaled")
+        positions.update(matching)
+    return sorted(positions)

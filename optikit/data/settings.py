@@ -1,17 +1,37 @@
 """The `[data]` and `[partition]` tables of an objective file."""
 
 import codecs
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from optikit.config.settings import IN_KEY, KeyedSettings, Settings
-from optikit.core.errors import InputError
+from optikit.core.errors import InputError, unknown
+from optikit.data.fields import field_names
 
 _ONE_OR_SEVERAL = BeforeValidator(lambda given: [given] if isinstance(given, str | int) else given)
 
 Names = Annotated[tuple[str, ...], _ONE_OR_SEVERAL]
 Task = Literal["classification", "regression"]
+
+FEATURES = ("raw", "bands", "spectrogram", "envelope", "statistics")
+_ALONE = ("raw", "spectrogram")  # these have steps, and the others have none
+
+
+def names_features(given: object) -> bool:
+    return set(map(str, given if isinstance(given, list | tuple) else str(given).split("+"))) <= set(FEATURES)
+
+
+def features_named(given: object) -> str:
+    """One spelling, such as "bands+envelope", for a name, a list of names, or names joined by a plus."""
+    listed = given if isinstance(given, list | tuple) else str(given).split("+")
+    names = [str(name).strip().casefold() for name in listed] or ["raw"]
+    for name in names:
+        if name not in FEATURES:
+            raise unknown("features", name, FEATURES)
+        if name in _ALONE and len(set(names)) > 1:
+            raise InputError(f'"{name}" is a sequence, so it cannot be joined with other features')
+    return "+".join(name for name in FEATURES if name in names)
 
 
 class TextSettings(Settings):
@@ -54,10 +74,16 @@ _RIVALS = (
     ("group", "client"),
     ("simulation", "path", "url"),
     ("window", "categorical"),
+    ("split_by", "held_out"),
+    ("fields", "label_file"),
 )
-_NEEDS = {"url": "sha256", "rates": "rate"} | dict.fromkeys(
-    ("simulation", "recording", "steps", "stride", "held_out_stride", "join_rows", "rate"), "window"
-)
+NEED_A_WINDOW = ("simulation", "recording", "stride", "held_out_stride", "join_rows")
+_NEEDS = {"url": "sha256", "rates": "rate"} | dict.fromkeys(NEED_A_WINDOW, "window")
+# What a predictor must know to read a new file as the training data was read.
+_FOR_NEW_FILES = (
+    *TextSettings.model_fields, "label", "task", "label_file", "fields", "columns", "ignore", "recording",
+    "group", "client", "split_by", "join_rows", "rate", "rates", "files", "drop_bad",
+)  # fmt: skip
 
 
 class DataSettings(TextSettings):
@@ -70,7 +96,9 @@ class DataSettings(TextSettings):
     simulation: SimulationSettings | None = None
 
     task: Task = "classification"
-    label: str | None = None
+    label: Names = ()
+    label_file: str | None = None
+    fields: str | None = None
     label_from: Literal["file", "prefix", "folder"] | None = None
     labels: dict[str, str] = Field(default_factory=dict)
 
@@ -90,10 +118,17 @@ class DataSettings(TextSettings):
     rates: dict[str, PositiveFloat] = Field(default_factory=dict)
     image_size: int = Field(32, ge=4, le=1024)
 
-    split: Literal["time", "random"] | None = None
+    features: Annotated[str, BeforeValidator(features_named)] = "raw"
+    bands: int = Field(32, ge=1, le=4096)
+    carrier: tuple[float, float] | None = None
+
+    split: Literal["time", "random", "client", "group"] | None = None
+    split_by: str | None = None
+    held_out: dict[Literal["validation", "test"], Names] = Field(default_factory=dict)
     validation: float = Field(0.15, gt=0, lt=1)
     test: float = Field(0.15, gt=0, lt=1)
     compression: float = Field(0.0, ge=0, le=1e6)
+    unscaled: bool | Names = False
     drop_bad: bool = False
     drop_duplicates: bool = True
 
@@ -107,6 +142,18 @@ class DataSettings(TextSettings):
             raise InputError(f'"{wrong[0]}" should start with https://; a local file belongs in path')
         return urls
 
+    @field_validator("fields")
+    @classmethod
+    def _readable_fields(cls, pattern: str | None) -> str | None:
+        return pattern if pattern is None or field_names(pattern) else None
+
+    @field_validator("held_out", mode="before")
+    @classmethod
+    def _numbers_as_names(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return {key: list(map(str, x if isinstance(x, list | tuple) else [x])) for key, x in given.items()}
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         for rivals in _RIVALS:
@@ -115,11 +162,40 @@ class DataSettings(TextSettings):
         for key, needed in _NEEDS.items():
             if getattr(self, key) and not getattr(self, needed):
                 raise InputError(f"{key} needs {needed} too")
+        if (self.steps or self.rate) and not self.is_signal:
+            raise InputError(f"{'steps' if self.steps else 'rate'} needs window too")
         if self.validation + self.test >= 1:
             raise InputError("validation and test are shares that must add up to less than 1")
         if self.window and self.steps and self.window % self.steps:
             raise InputError(f"a window of {self.window} samples does not divide into {self.steps} steps")
+        if self.carrier and not 0 <= self.carrier[0] < self.carrier[1] <= (self.rate or 1) / 2:
+            unit = f"{self.rate / 2:g} Hz" if self.rate else "0.5 of the sampling rate (in Hz, it needs rate)"
+            raise InputError(f"should rise from a low to a high frequency, up to {unit}", key="carrier")
+        if self.holds_owners_out and not self.owner:
+            raise InputError("holding whole clients or groups out needs client or group too", remedy="client")
+        if len(set(self.label)) < len(self.label):
+            raise InputError("names a target twice", key="label")
+        if self.unscaled and self.features != "raw":
+            raise InputError("features are always standardised, so unscaled cannot go with them")
         return self
+
+    @property
+    def is_signal(self) -> bool:
+        return bool(self.window or self.label_file or self.features != "raw")
+
+    @property
+    def holds_owners_out(self) -> bool:
+        return bool(self.held_out) or self.split in ("client", "group")
+
+    @property
+    def states_its_split(self) -> bool:
+        return self.holds_owners_out or bool(self.split_by)
+
+    def changed(self, **changes: Any) -> Self:
+        return self.parse(self.model_dump() | changes)
+
+    def for_new_files(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", include=set(_FOR_NEW_FILES), exclude_defaults=True)
 
     @property
     def owner(self) -> str | None:

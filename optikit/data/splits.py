@@ -1,15 +1,26 @@
 """Which samples train, which validate and which test. No training seed has a say in it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from optikit.core.errors import InputError, unknown
 from optikit.core.randomness import generator
+from optikit.data.names import counted, folded, numbered
 from optikit.data.settings import DataSettings
 
 SPLITS = ("train", "validation", "test")
 TRAIN, VALIDATION, TEST = range(3)
+SPLIT_NAMES = {"train": TRAIN, "training": TRAIN, "test": TEST, "testing": TEST} | dict.fromkeys(
+    ("val", "valid", "validation"), VALIDATION
+)
+
+
+def split_named(name: str) -> int:
+    if name.casefold() not in SPLIT_NAMES:
+        raise InputError(f'split_by finds "{name:.60}", which is not train, validation or test')
+    return SPLIT_NAMES[name.casefold()]
 
 
 def split_in_time(
@@ -48,6 +59,35 @@ def complete_splits(
     for lacking in {VALIDATION, TEST} - set(given.tolist()):
         splits[training[drawn == lacking]] = lacking
     return splits
+
+
+def hold_owners_out(
+    owners: Sequence[str], strata: NDArray[np.int64], settings: DataSettings
+) -> NDArray[np.int64]:
+    """Each item's split, where a client or group is all in one: those that are named, or else some drawn."""
+    names, owner_of = numbered(owners)
+    position = {folded(name): at for at, name in enumerate(names)}
+    splits = np.full(len(names), TRAIN)
+    for split, held in settings.held_out.items():
+        for name in held:
+            if folded(name) not in position:
+                raise unknown("client" if settings.client else "group", name, names, key="held_out")
+            if splits[position[folded(name)]] != TRAIN:
+                raise InputError(f'"{name}" is named twice', key="held_out")
+            splits[position[folded(name)]] = SPLIT_NAMES[split]
+    if settings.split in ("client", "group"):
+        splits = complete_splits(splits, _owner_strata(owner_of, strata), settings)
+        if len(set(splits.tolist())) < len(SPLITS):
+            count = counted(len(names), settings.split)
+            raise InputError(f"{count} are too few to put whole ones in every split", remedy="split")
+    return splits[owner_of]
+
+
+def _owner_strata(owner_of: NDArray[np.int64], strata: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Where each owner shows one class, as each bearing has one fault, every split needs some of each."""
+    pairs = np.unique(np.stack([owner_of, strata]), axis=1)
+    one_each = pairs.shape[1] == owner_of.max() + 1 and np.bincount(pairs[1]).min() >= len(SPLITS)
+    return np.asarray(pairs[1] if one_each else np.zeros(owner_of.max() + 1), np.int64)
 
 
 def rows_by_value(values: NDArray[np.int64]) -> list[NDArray[np.int64]]:

@@ -11,14 +11,16 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from optikit.core.errors import InputError, located
-from optikit.data.files import ARRAYS, IMAGES, DataFile, find_files
+from optikit.data.files import ARRAYS, IMAGES, PLAIN_TEXT, TABLES, DataFile, find_files
 from optikit.data.names import quoted
-from optikit.data.readers.arrays import INPUT_NAMES, read_arrays
-from optikit.data.readers.signals import recording_rows, signal_names, signal_of
+from optikit.data.readers.arrays import holds_samples, read_arrays, signal_names
+from optikit.data.readers.cycles import find_label_file
+from optikit.data.readers.signals import recording_rows, signal_of
 from optikit.data.reading import Reading
-from optikit.data.settings import DataSettings
+from optikit.data.roles import Roles, assign_roles, holds_numbers, read_tables, text_columns
+from optikit.data.settings import NEED_A_WINDOW, DataSettings
 from optikit.data.splits import SPLITS
-from optikit.data.tables.roles import Roles, assign_roles, holds_numbers, read_tables
+from optikit.data.tables.parsing import read_table
 from optikit.data.tables.table import Column, Table
 
 Rows = Literal["samples", "signal"]
@@ -26,12 +28,14 @@ Rows = Literal["samples", "signal"]
 # Validation is scored after every round, so more held-out samples than this cost time and tell little.
 ENOUGH_HELD_OUT = 2_000
 _ENOUGH_TRAINING = 100_000
+_ENOUGH_VALUES = 20_000_000  # instants in all training windows, for features
 _STEPS = 8
 _VALUES_PER_STEP = 16
 _LONG_RUN = 100  # rows
 _WIDE = 256  # columns
 _MOST_CLASSES = 50
 _LAGS = 32
+_LABEL_FILES = ("labels", "label", "targets", "target", "profile", "conditions", "y")
 
 
 @dataclass
@@ -51,25 +55,46 @@ class Suggestion:
         while window > _STEPS and len(SPLITS) * window > np.quantile(lengths, 0.1, method="lower"):
             window //= 2
         self.offer("window", window)
-        window, total = self.settings["window"], sum(lengths)
-        self.offer(
-            "steps",
-            min((n for n in range(1, 65) if window % n == 0), key=lambda n: abs(math.log(n / _STEPS))),
-        )
-        self.offer("stride", max(window // 4, total // _ENOUGH_TRAINING, 1))
-        if (sparse := round(0.15 * total / ENOUGH_HELD_OUT)) > window:
-            self.offer("held_out_stride", sparse)
-        self.offer("compression", 4)
+        settings = DataSettings.parse(self.settings)
+        for key, value in window_keys(self.settings["window"], settings.features, sum(lengths)).items():
+            self.offer(key, value)
+
+
+def window_keys(window: int, features: str, instants: int) -> dict[str, Any]:
+    """The keys that follow from a window. Held-out windows lie on the grid that a predictor cuts."""
+    raw = features == "raw"
+    overlap = 4 if raw else min(max(_ENOUGH_VALUES // max(instants, 1), 2), 16)
+    keys = {
+        "stride": max(window // overlap, instants // (_ENOUGH_TRAINING if raw else _ENOUGH_TRAINING // 4), 1)
+    }
+    if (sparse := round(0.15 * instants / ENOUGH_HELD_OUT / window)) > 1:
+        keys["held_out_stride"] = sparse * window
+    if raw:
+        divisors = (n for n in range(1, 65) if window % n == 0)
+        keys |= {"steps": min(divisors, key=lambda n: abs(math.log(n / _STEPS))), "compression": 4}
+    return keys
+
+
+def before_windows(given: Mapping[str, Any]) -> DataSettings:
+    """The user's keys, without those that wait for a window to be suggested."""
+    waiting = () if "window" in given else (*NEED_A_WINDOW, "rate", "rates", "steps", "carrier")
+    return DataSettings.parse({key: value for key, value in given.items() if key not in waiting})
 
 
 def suggest(path: Path, given: Mapping[str, Any], *, rows: Rows | None = None) -> Suggestion:
     """Complete the `[data]` keys in `given`. `rows` says whether a table's rows are samples or a signal."""
-    settings = DataSettings.parse(given)
+    settings = before_windows(given)
     if rows == "samples" and settings.window:
         raise InputError("a window is cut from a signal, so it cannot go with rows that are samples")
     suggestion = Suggestion(dict(given))
+    if settings.label_file or _offer_label_file(path, settings, suggestion):
+        settings = DataSettings.parse(suggestion.settings)
+        table = _label_table(find_files(path, settings, Reading()), settings, Reading())
+        _offer_task(list(map(table.column, settings.label)), suggestion)
+        suggestion.offer("features", "statistics")
+        return suggestion
     files = find_files(path, settings, Reading())
-    rows = "signal" if settings.window else rows
+    rows = "signal" if settings.window or set(given) & {*NEED_A_WINDOW, "rate"} else rows
     if files[0].suffix in ARRAYS:
         _suggest_for_arrays(files, settings, rows, suggestion)
     elif files[0].suffix not in IMAGES:
@@ -77,13 +102,36 @@ def suggest(path: Path, given: Mapping[str, Any], *, rows: Rows | None = None) -
     return suggestion
 
 
+def _offer_label_file(path: Path, settings: DataSettings, suggestion: Suggestion) -> bool:
+    """A small table with a telling name, beside files that are several times as large."""
+    if not path.is_dir() or settings.window or settings.fields or settings.labels or settings.label_from:
+        return False
+    sizes = {
+        file: file.stat().st_size
+        for file in path.iterdir()
+        if file.suffix.lower() in TABLES | PLAIN_TEXT | ARRAYS
+    }
+    named = [
+        file for file in sizes if file.stem.casefold() in _LABEL_FILES and file.suffix.lower() not in ARRAYS
+    ]
+    if len(named) != 1 or max(sizes.values()) < 3 * sizes[named[0]]:
+        return False
+    reason = f"{named[0].name} holds the labels, and each other file a channel, with a row for each cycle."
+    suggestion.offer("label_file", named[0].name, reason)
+    return True
+
+
+def _label_table(files: list[DataFile], settings: DataSettings, reading: Reading) -> Table:
+    return read_table(
+        find_label_file(files, settings).path, settings, reading, as_text=text_columns(settings)
+    )
+
+
 def _suggest_for_arrays(
     files: list[DataFile], settings: DataSettings, rows: Rows | None, suggestion: Suggestion
 ) -> None:
     arrays = read_arrays(files[0].path)
-    ready_made = len(files) == 1 and (
-        settings.label or any(name.casefold() in INPUT_NAMES for name in arrays)
-    )
+    ready_made = len(files) == 1 and (settings.label or holds_samples(arrays))
     if rows == "samples" or (ready_made and not rows):
         return
     if any(name.endswith("_DE_time") for name in signal_names(arrays)):
@@ -95,7 +143,7 @@ def _suggest_for_arrays(
             arrays, files[0].within.stem, DataSettings.parse({"window": 1} | suggestion.settings)
         )
     suggestion.offer_windows([len(signal)] * len(files), signal.shape[1])
-    if not settings.rates:
+    if "rates" not in suggestion.settings:
         suggestion.reasons.append(
             "Each file is a recording, and all are taken to have one rate; rates corrects that."
         )
@@ -106,19 +154,19 @@ def suggest_for_tables(
 ) -> None:
     table = read_tables(files, settings, Reading())
     roles = assign_roles(table, settings, Reading())
-    if roles.label and _is_quantity(roles.label):
-        reason = f'"{roles.label.name}" is predicted as a number; task = "classification" makes it classes.'
-        suggestion.offer("task", "regression", reason)
+    _offer_task(roles.labels, suggestion)
     classified = suggestion.settings.get("task") != "regression"
-    wide = len(roles.numeric) >= _WIDE and not roles.label
+    wide = len(roles.numeric) >= _WIDE and (not roles.labels or bool(settings.fields))
     if rows != "samples" and suggestion.settings.get("join_rows", wide):
         suggestion.offer("join_rows", True, "Each row is a stretch of signal that the next row continues.")
         suggestion.offer_windows((np.bincount(table.file_of) * len(roles.numeric)).tolist(), 1)
         return
 
-    keys = roles.recording or [c for c in (*roles.numeric, *roles.categorical) if _names_recordings(c)]
+    keys = [table.column(name) for name in _listed(suggestion.settings.get("recording", ()))] or [
+        c for c in (*roles.numeric, *roles.categorical) if _names_recordings(c)
+    ]
     channels = [column for column in roles.numeric if column not in keys]
-    labels = roles.label.texts if roles.label and classified else None
+    labels = roles.targets(table, settings) if roles.labels and classified else None
     every_key = [*keys, *filter(None, [roles.owner])]
     runs = list(recording_rows(table, every_key, labels, np.ones(len(table), bool)))
     if rows is None:
@@ -136,15 +184,32 @@ def suggest_for_tables(
 def survey(path: Path, settings: DataSettings) -> dict[str, Any] | None:
     """The columns of a single table whose label is yet to be named. None for any other data."""
     reading = Reading()
-    files = find_files(path, settings, reading)
-    if settings.label or len(files) > 1 or files[0].suffix in ARRAYS | IMAGES:
+    if settings.label:
         return None
-    table = read_tables(files, settings, reading)
+    found = Suggestion({})
+    if settings.label_file or _offer_label_file(path, settings, found):
+        settings = settings.changed(**found.settings)
+    files = find_files(path, settings, reading)
+    if not settings.label_file and (len(files) > 1 or files[0].suffix in ARRAYS | IMAGES):
+        return None
+    table = (_label_table if settings.label_file else read_tables)(files, settings, reading)
+    reading.notes += found.reasons
     columns = [
         {"name": c.name, "type": "number" if holds_numbers(c) else "text", "values": len(pd.unique(c.cells))}
         for c in table.columns
     ]
     return asdict(reading) | {"columns": columns}
+
+
+def _listed(names: Any) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _offer_task(labels: list[Column], suggestion: Suggestion) -> None:
+    if any(map(_is_quantity, labels)) and all(map(holds_numbers, labels)):
+        names = quoted(label.name for label in labels)
+        reason = f'{names} is predicted as a number; task = "classification" makes it classes.'
+        suggestion.offer("task", "regression", reason)
 
 
 def _is_quantity(label: Column) -> bool:
@@ -202,9 +267,9 @@ def _offer_recordings(keys: list[Column], roles: Roles, suggestion: Suggestion) 
     suggestion.offer(
         "recording", names, f"A recording is a run of rows with one label and one {quoted(names)}."
     )
-    if roles.label and not roles.owner:
+    if roles.labels and not roles.owner:
         for column in keys:
-            pairs = pd.DataFrame({"group": column.cells, "label": roles.label.cells}).drop_duplicates()
+            pairs = pd.DataFrame({"group": column.cells, "label": roles.labels[0].cells}).drop_duplicates()
             if len(pairs) >= 1.5 * pairs["group"].nunique():  # otherwise a client would see a single class
                 suggestion.offer(
                     "group", column.name, f'Clients are given different values of "{column.name}".'

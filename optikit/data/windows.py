@@ -2,21 +2,34 @@
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from optikit.data.dataset import Dataset
+from optikit.data.dataset import Dataset, Owners, describe_targets
+from optikit.data.features import Channels, Features, SignalEncoder
 from optikit.data.limits import check_values
-from optikit.data.names import Place, check_class_sizes, counted, natural_key, number_classes, numbered
+from optikit.data.names import Place, check_class_sizes, counted, natural_key, numbered
 from optikit.data.reading import Reading
 from optikit.data.samples import Samples
-from optikit.data.scaling import Scaling
+from optikit.data.scaling import Scaling, unscaled_among
 from optikit.data.settings import DataSettings
-from optikit.data.splits import SPLITS, TEST, TRAIN, VALIDATION, complete_splits, split_in_time
+from optikit.data.splits import (
+    SPLITS,
+    TEST,
+    TRAIN,
+    VALIDATION,
+    complete_splits,
+    hold_owners_out,
+    split_in_time,
+)
+from optikit.data.targets import Classes
+
+_TRANSIENT = 10  # windows that only pass through on their way to features may be this many times the limit
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,12 +40,17 @@ class Recording:
     values: NDArray[np.float64]  # (samples, channels)
     label: str = ""
     owner: str | None = None
-    targets: NDArray[np.float64] | None = None  # (samples, 1), for regression
+    targets: NDArray[np.float64] | None = None  # (samples, targets), for regression
     split: int | None = None  # where a folder such as `test` has already chosen
 
 
+class Signals(NamedTuple):
+    recordings: Sequence[Recording]
+    channels: Sequence[str]
+
+
 @dataclass(frozen=True)
-class _Stretch:
+class Stretch:
     """The part of a recording that belongs to one split, and the windows in it."""
 
     number: int
@@ -55,57 +73,107 @@ class _Stretch:
         return self.recording.targets[self.span][self.window - 1 :: self.stride]
 
     def windows(self, scaling: Scaling) -> NDArray[np.float32]:
-        every = sliding_window_view(scaling.apply(self.values), self.window, axis=0)
-        return every[:: self.stride].transpose(0, 2, 1)
+        return cut(scaling.apply(self.values), self.window, self.stride)
+
+    @property
+    def channels(self) -> Channels:
+        return list(np.moveaxis(cut(self.values, self.window, self.stride), -1, 0))
+
+
+def cut(values: NDArray[Any], window: int, stride: int) -> NDArray[Any]:
+    """A view of `(instants, channels)` as `(windows, instants, channels)`."""
+    return sliding_window_view(values, window, axis=0)[::stride].transpose(0, 2, 1)
 
 
 def window_recordings(
-    recordings: Sequence[Recording], channels: Sequence[str], settings: DataSettings, reading: Reading
+    found: Sequence[Recording], channels: Sequence[str], settings: DataSettings, reading: Reading
 ) -> Dataset:
-    assert settings.window
-    window, steps = settings.window, settings.steps or settings.window
-    recordings = sorted(_long_enough(recordings, window, settings, reading), key=_content_order)
-    reading.recordings = len(recordings)
-    classes, class_of = _classes(recordings, settings)
-    splits = _split(recordings, class_of, window, settings)
-    count = sum(len(stretch) for split in splits for stretch in split)
-    check_values(count * window * len(channels), "raise stride, or shorten window", "stride")
-
-    scaling = Scaling.fit([stretch.values for stretch in splits[TRAIN]], settings.compression)
+    recordings, classes, splits = split_recordings(found, settings, reading)
+    inputs, encoding = (_raw if settings.features == "raw" else _featured)(splits, channels, settings)
     target_scaling = None if classes else Scaling.fit([stretch.targets for stretch in splits[TRAIN]])
-
-    def samples(split: list[_Stretch]) -> Samples:
-        inputs = np.empty((sum(map(len, split)), window, len(channels)), np.float32)
-        np.concatenate([stretch.windows(scaling) for stretch in split], out=inputs)
-        if target_scaling:
-            targets: NDArray[Any] = target_scaling.apply(np.concatenate([part.targets for part in split]))
-        else:
-            targets = _per_window(class_of, split)
-        return Samples(inputs.reshape(len(inputs), steps, -1), targets)
-
+    targets = [window_targets(split, classes) for split in splits]
+    train, validation, test = map(
+        Samples, inputs, map(target_scaling.apply, targets) if target_scaling else targets
+    )
     # Where nothing else says so, each recording is a group.
-    owners, owner_of = numbered([each.owner or str(number) for number, each in enumerate(recordings)])
-    train, validation, test = map(samples, splits)
+    names, owner_of = numbered([each.owner or str(number) for number, each in enumerate(recordings)])
+    owners = Owners(names, tuple(_per_window(owner_of, split) for split in splits))
     preprocessing = {
         "kind": "signal",
         "channels": list(channels),
         "rate": settings.rate,
-        "window": window,
-        "steps": steps,
-        "scaling": scaling.describe(),
-        "classes": classes and list(classes),
-        "target_scaling": target_scaling and target_scaling.describe(),
+        "window": settings.window,
+        "steps": train.inputs.shape[1],
+        # Held-out windows are counted from the end of a recording that is split in time.
+        "held_out_stride": splits[TEST][0].stride,
+        "aligned": "start" if splits[TEST][0].span.start is None else "end",
     }
     return Dataset(
         train,
         validation,
         test,
-        classes,
-        preprocessing,
-        groups=_per_window(owner_of, splits[TRAIN]),
-        client_names=owners if settings.client else None,
+        classes.names if classes else None,
+        preprocessing | encoding | describe_targets(classes, target_scaling, settings),
         reading=reading,
+        remake=partial(_remade, found, channels, settings),
+        **owners.as_fields(settings),
     )
+
+
+def _remade(
+    found: Sequence[Recording], channels: Sequence[str], settings: DataSettings, **changes: Any
+) -> Dataset:
+    return window_recordings(found, channels, settings.changed(**changes), Reading())
+
+
+def split_recordings(
+    recordings: Sequence[Recording], settings: DataSettings, reading: Reading
+) -> tuple[list[Recording], Classes | None, list[list[Stretch]]]:
+    """The recordings that are used, their classes, and each split's stretches."""
+    assert settings.window
+    if settings.holds_owners_out:
+        strata = numbered([each.label for each in recordings])[1]
+        held = hold_owners_out([each.owner or "" for each in recordings], strata, settings)
+        recordings = [replace(each, split=int(split)) for each, split in zip(recordings, held, strict=True)]
+    recordings = sorted(_long_enough(recordings, settings.window, settings, reading), key=_content_order)
+    reading.recordings = len(recordings)
+    classes = _classes(recordings, settings)
+    strata = classes.strata if classes else np.zeros(len(recordings), np.int64)
+    return recordings, classes, _split(recordings, strata, settings.window, settings)
+
+
+def window_targets(split: Sequence[Stretch], classes: Classes | None) -> NDArray[Any]:
+    return _per_window(classes.targets, split) if classes else np.concatenate([s.targets for s in split])
+
+
+Encoded = tuple[list[NDArray[np.float32]], dict[str, Any]]  # each split's inputs, and how they were made
+
+
+def _raw(splits: list[list[Stretch]], channels: Sequence[str], settings: DataSettings) -> Encoded:
+    window = splits[TRAIN][0].window
+    count = sum(len(stretch) for split in splits for stretch in split)
+    check_values(count * window * len(channels), "raise stride, or shorten window", "stride")
+    unscaled = unscaled_among(channels, settings.unscaled)
+    scaling = Scaling.fit([each.values for each in splits[TRAIN]], settings.compression, unscaled=unscaled)
+
+    def inputs(split: list[Stretch]) -> NDArray[np.float32]:
+        windows = np.empty((sum(map(len, split)), window, len(channels)), np.float32)
+        np.concatenate([stretch.windows(scaling) for stretch in split], out=windows)
+        return windows.reshape(len(windows), settings.steps or window, -1)
+
+    return list(map(inputs, splits)), {"scaling": scaling.describe()}
+
+
+def _featured(splits: list[list[Stretch]], channels: Sequence[str], settings: DataSettings) -> Encoded:
+    lengths = [splits[TRAIN][0].window] * len(channels)
+    count = sum(len(stretch) for split in splits for stretch in split)
+    check_values(count * sum(lengths) // _TRANSIENT, "raise stride, or shorten window", "stride")
+    train, *held_out = ([stretch.channels for stretch in split] for split in splits)
+    scaling = Scaling.fit([stretch.values for stretch in splits[TRAIN]])
+    encoder, inputs = SignalEncoder(scaling, Features.of(settings, lengths)).fitted(
+        train, settings.compression
+    )
+    return [inputs, *map(encoder, held_out)], encoder.describe(lengths)
 
 
 def _long_enough(
@@ -138,37 +206,37 @@ def _content_order(recording: Recording) -> tuple[object, ...]:
     return natural_key(recording.label), natural_key(recording.owner or ""), len(recording.values), checksum
 
 
-def _classes(
-    recordings: Sequence[Recording], settings: DataSettings
-) -> tuple[tuple[str, ...] | None, NDArray[np.int64]]:
+def _classes(recordings: Sequence[Recording], settings: DataSettings) -> Classes | None:
     if settings.task == "regression":
-        return None, np.zeros(len(recordings), np.int64)
+        return None
     places = [recording.place for recording in recordings]
-    classes, class_of = number_classes([recording.label for recording in recordings], places.__getitem__)
-    if settings.split == "random":
-        check_class_sizes(classes, class_of, places.__getitem__, "recording")
-    return classes, class_of
+    classes = Classes.of([recording.label for recording in recordings], settings.label, places.__getitem__)
+    if settings.split == "random" and classes.names:
+        check_class_sizes(classes.names, classes.targets, places.__getitem__, "recording")
+    if settings.holds_owners_out:
+        classes.check_trained(np.array([not recording.split for recording in recordings]))
+    return classes
 
 
 def _split(
     recordings: Sequence[Recording], class_of: NDArray[np.int64], window: int, settings: DataSettings
-) -> list[list[_Stretch]]:
+) -> list[list[Stretch]]:
     held_out_stride = settings.held_out_stride or window
     strides = (settings.stride or window, held_out_stride, held_out_stride)
     given = np.array([recording.split or TRAIN for recording in recordings])
     whole_in = complete_splits(given, class_of, settings) if settings.split == "random" else given
     lacking = set() if settings.split == "random" else {VALIDATION, TEST} - set(given.tolist())
-    splits: list[list[_Stretch]] = [[] for _ in SPLITS]
+    splits: list[list[Stretch]] = [[] for _ in SPLITS]
     for number, recording in enumerate(recordings):
         spans = {int(whole_in[number]): slice(None)}
         if lacking and TRAIN in spans:
             spans = split_in_time(len(recording.values), settings, held_out=lacking, unit=window)
         for split, span in spans.items():
-            splits[split].append(_Stretch(number, recording, span, window, strides[split]))
+            splits[split].append(Stretch(number, recording, span, window, strides[split]))
     if not all(splits):
         raise recordings[0].place.error("too few recordings to put whole ones in every split", remedy="split")
     return splits
 
 
-def _per_window(per_recording: NDArray[np.int64], split: list[_Stretch]) -> NDArray[np.int64]:
-    return np.repeat(per_recording[[stretch.number for stretch in split]], list(map(len, split)))
+def _per_window(per_recording: NDArray[Any], split: Sequence[Stretch]) -> NDArray[Any]:
+    return np.repeat(per_recording[[stretch.number for stretch in split]], list(map(len, split)), axis=0)

@@ -1,14 +1,19 @@
 """The `[deployment]` table: timings given as lists, measured in a CSV, or derived from speeds and rates."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from optikit.core.errors import InputError, unknown
+from optikit.data import Dataset
+from optikit.data.samples import FederatedData
 from optikit.data.settings import TextSettings
 from optikit.data.timings import read_timings
+from optikit.federated.models.description import model_cost
 from optikit.federated.models.layers import ModelCost
+from optikit.federated.settings import ModelSettings
 from optikit.schedule import Deployment
 from optikit.schedule.deployment import MAX_CLIENTS
 
@@ -19,6 +24,15 @@ _Timings = tuple[Annotated[float, Field(ge=0)], ...]
 _Rates = tuple[Annotated[float, Field(gt=0)], ...]
 _FROM_CSV = ("edge_of", "clients", "edges", "client_names", "edge_names")
 _PER_CLIENT = ("step_time", "upload_time", "device_speed", "link_rate")
+
+
+def step_cost(model: ModelSettings, data: Dataset | FederatedData) -> ModelCost:
+    return with_features(model_cost(model, data.input_shape, data.outputs), data.feature_work)
+
+
+def with_features(model: ModelCost, feature_work: int) -> ModelCost:
+    """A step works out each sample's features once, and passes through the model three times."""
+    return replace(model, multiply_adds=model.multiply_adds + feature_work // PASSES_PER_STEP)
 
 
 class DeploymentSettings(TextSettings):
@@ -36,7 +50,7 @@ class DeploymentSettings(TextSettings):
     link_rate: _Rates = ()  # bits a second
     edge_time: Any = 0.0  # also a table by edge name
     cloud_time: float = Field(default=0.0, ge=0)
-    capacity: int = Field(ge=1)
+    capacity: int = Field(default=1, ge=1)  # required, unless the timings are invented
     time_unit: str | None = None
     scale_with_model: bool = True
 
@@ -55,6 +69,16 @@ class DeploymentSettings(TextSettings):
     @classmethod
     def _one_for_all(cls, value: Any) -> Any:
         return value if isinstance(value, list | tuple) else [value]
+
+    @model_validator(mode="after")
+    def _capacity_with_timings(self) -> Self:
+        if self.has_timings and "capacity" not in self.model_fields_set:
+            raise InputError("this key is required", key="capacity")
+        return self
+
+    @property
+    def has_timings(self) -> bool:
+        return any(getattr(self, key) for key in ("timings", *_PER_CLIENT))
 
 
 class Clock:

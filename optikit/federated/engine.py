@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from optikit.cache.checkpoints import DamagedCheckpointError, pack, storable, unpack
 from optikit.core.errors import InputError
 from optikit.data.samples import FederatedData, Samples
-from optikit.federated.scoring import Scorer, diverged, padded, score
+from optikit.federated.scoring import Scorer, diverged, padded
 from optikit.federated.servers import Moments, Server, ServerSettings
 from optikit.federated.settings import ModelSettings
 from optikit.federated.trainers.base import Floats, Trainer
@@ -32,7 +32,7 @@ class Federation:
     trainer: Trainer
     batches: BatchStream
     server: Server
-    scores: Callable[[Floats], dict[str, float]]  # of a model, on training and validation data
+    scores: Scorer  # called with a model, it scores that on training and validation data
     seed: int
 
 
@@ -119,7 +119,7 @@ def train(
     with open_trainer(model, training, data, seed) as trainer:
         batches = BatchStream(data.client_rows, training.batch_size, seed)
         server = Server(training.cloud(), trainer)
-        protocol = plug_in(Federation(data, trainer, batches, server, Scorer(trainer, data), seed))
+        protocol = plug_in(Federation(data, trainer, batches, server, Scorer(trainer, data, training), seed))
         progress = _resumed(checkpoint, protocol.federation) or _Progress(protocol.init())
         while progress.state.stopped_by is None and progress.state.rounds < (rounds or math.inf):
             _advance(protocol, progress)
@@ -130,7 +130,7 @@ def train(
         return TrainedModel(
             curves={name: padded(curve, length) for name, curve in progress.curves.items()},
             weights=trainer.state_dict(weights),
-            test=score(trainer, weights, data.test, "test") if final else {},
+            test=protocol.federation.scores.on(weights, data.test, "test") if final else {},
             state=progress.state,
             seconds=progress.seconds,
             checkpoint=None if progress.trainer is None else pack(progress),

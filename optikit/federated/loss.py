@@ -1,10 +1,11 @@
 """Federated training as a `Loss`: a configuration's settings, its key and its outcome, for any protocol."""
 
+import copy
 import io
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from optikit.core.values import digest_of
 from optikit.data import Dataset
 from optikit.data.partitions import partition
 from optikit.data.samples import FederatedData
-from optikit.data.settings import PartitionSettings
+from optikit.data.settings import PartitionSettings, names_features
 from optikit.federated.engine import Federation, Protocol, TrainedModel, train
 from optikit.federated.models.description import model_identity
 from optikit.federated.models.references import SourceSnapshot
@@ -51,11 +52,13 @@ class FederatedLoss(Loss, Generic[ProtocolSettings]):
         self.dataset, self.partitioning, self.client_names = dataset, partitioning, tuple(client_names)
         self.model, self.training, self.seed = model, training, seed
         self._factory, self._loss_function = SourceSnapshot(model.factory), SourceSnapshot(training.loss)
+        self._metrics = {name: SourceSnapshot(each) for name, each in training.metrics.items()}
+        self._featured: dict[str, Self] = {}
         self._partitions: dict[int, FederatedData] = {}
         self._keys: dict[tuple[Any, ...], LossKey] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_partitions": {}, "_keys": {}}
+        return {**vars(self), "_partitions": {}, "_keys": {}, "_featured": {}}
 
     @abstractmethod
     def plug_in(
@@ -96,22 +99,36 @@ class FederatedLoss(Loss, Generic[ProtocolSettings]):
             self._partitions[seed] = partition(self.dataset, self.partitioning, self.client_names, seed=seed)
         return self._partitions[seed]
 
+    def featured(self, params: Mapping[str, Any]) -> Self:
+        """This loss on the features that `params` choose, if they choose any."""
+        dataset = self.dataset.with_features(self._features_in(params))
+        if dataset is not self.dataset and dataset.features not in self._featured:
+            self._featured[dataset.features] = copy.copy(self)  # which leaves the caches behind
+            self._featured[dataset.features].dataset = dataset
+        return self._featured.get(dataset.features, self)
+
+    def _features_in(self, params: Mapping[str, Any]) -> Any:
+        """A factory may have an option of that name, such as a width."""
+        given = params.get("features")
+        return None if self.model.factory and not names_features(given) else given
+
     def settings(self, params: Mapping[str, Any]) -> tuple[ModelSettings, ProtocolSettings]:
         """The objective file's settings with the loss parameters put in. A factory takes any others."""
         model, training = self.model.model_dump(), self.training.model_dump()
-        searchable = [name for name in training if name not in (*WHERE_IT_RUNS, "loss")]
+        searchable = [name for name in training if name not in (*WHERE_IT_RUNS, "loss", "metrics")]
         for name, value in params.items():
             if name in MODEL_PARAMS:
                 model[MODEL_PARAMS[name]] = value
             elif name in searchable:
                 training[name] = value
-            elif name in self.time_params:
+            elif name in self.time_params or (name == "features" and self._features_in(params)):
                 continue
             elif self.model.factory:
                 model["options"][name] = value
             else:
-                raise unknown("parameter", name, [*MODEL_PARAMS, *searchable, *self.time_params])
+                raise unknown("parameter", name, [*MODEL_PARAMS, *searchable, *self.time_params, "features"])
         model["factory"], training["loss"] = self._factory.reference(), self._loss_function.reference()
+        training["metrics"] = {name: each.reference() for name, each in self._metrics.items()}
         return ModelSettings.parse(model), self.training.parse(training)
 
     def key(self, job: Job) -> LossKey:
@@ -119,13 +136,14 @@ class FederatedLoss(Loss, Generic[ProtocolSettings]):
         if wanted not in self._keys:
             if len(self._keys) >= _KEYS_IN_MEMORY:
                 self._keys.clear()
-            self._keys[wanted] = self._work_out_key(job)
+            self._keys[wanted] = self.featured(job.params)._work_out_key(job)
         return self._keys[wanted]
 
     def train(self, job: Job) -> Training:
         model, training = self.settings(job.params)
-        trained = self.run(model, training, job)
-        metrics = trained.test | self.totals(trained, model, training)
+        own = self.featured(job.params)
+        trained = own.run(model, training, job)
+        metrics = trained.test | own.totals(trained, model, training)
         weights = _archive(trained.weights) if job.final else None
         return Training(metrics, trained.curves, trained.seconds, weights, trained.checkpoint)
 
@@ -142,12 +160,15 @@ class FederatedLoss(Loss, Generic[ProtocolSettings]):
             "clients": self.client_names if self.partitioning.kind == "column" else len(self.client_names),
             "seed": self.seed_of(job),
         }
+        if training.metrics:  # they are given the classes' names and the targets' units
+            family["answers"] = [self.dataset.classes, self.dataset.preprocessing.get("target_scaling")]
         digests = {
             final: digest_of([family, model_identity(model), self.depends_on(model, training, final), final])
             for final in {False, job.final}
         }
         params = {name: getattr(model, key) for name, key in MODEL_PARAMS.items()} | model.options
         params |= training.model_dump(mode="json")
+        params |= {"features": job.params["features"]} if "features" in job.params else {}
         return LossKey(digest_of(family), params, digests[job.final], self.rounds(training), digests[False])
 
 

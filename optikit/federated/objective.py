@@ -12,8 +12,10 @@ from optikit.core.values import digest_of
 from optikit.data import Dataset
 from optikit.data.loading import load_dataset
 from optikit.data.settings import DataSettings, PartitionSettings
+from optikit.federated.deployments import with_features
 from optikit.federated.loss import FederatedLoss
-from optikit.federated.models.description import model_identity
+from optikit.federated.models.description import model_cost, model_identity
+from optikit.federated.models.layers import ModelCost
 from optikit.federated.models.references import anchored_reference
 from optikit.federated.settings import ModelSettings
 from optikit.objectives.charts import Description, learning_curves
@@ -51,8 +53,8 @@ class FederatedObjective(LossTimeObjective):
         self.loss_on, self.time_unit = loss_on, time_unit
         self.rounds_param = loss.rounds_param
         self.simulated = loss.dataset.simulated
-        scores = ("r2", "mae", "rmse") if loss.dataset.classes is None else ("accuracy",)
-        self.metric_names = ("loss", "time", *scores, "train_loss", "validation_loss")
+        scores = ("accuracy",) if loss.dataset.classes or loss.dataset.heads else ("r2", "mae", "rmse")
+        self.metric_names = ("loss", "time", *scores, *loss.training.metrics, "train_loss", "validation_loss")
         super().__init__(
             space, loss=loss, loss_params=(), time=time, **vars(weights), loss_floor=0, name=name
         )
@@ -60,7 +62,8 @@ class FederatedObjective(LossTimeObjective):
     def metrics_of(self, training: Training, key: LossKey) -> dict[str, float]:
         metrics = training.after(key.rounds)
         named = {
-            name if "loss" in name else name.removeprefix("validation_"): x for name, x in metrics.items()
+            name if name == "validation_loss" else name.removeprefix("validation_"): x
+            for name, x in metrics.items()
         }
         return {"loss": metrics[f"{self.loss_on}_loss"], **named}
 
@@ -75,6 +78,7 @@ class FederatedObjective(LossTimeObjective):
             "training": {k: x for k, x in loss.settings({})[1].stated().items() if k != "memory_limit_mb"},
             "training_seed": loss.seed,
             "loss_on": self.loss_on,
+            **({"features": others} if (others := self._searched_features()) else {}),
         }
 
     def describe(
@@ -92,6 +96,12 @@ class FederatedObjective(LossTimeObjective):
 
     def check_time_param(self, name: str, value: Any) -> None:
         """Refuse a value that one of the protocol's `time_params` cannot take."""
+
+    def _searched_features(self) -> dict[str, str]:
+        """Their fingerprints, which a key such as `bands` may change while the file's own stays."""
+        choices = extremes(self.space["features"]) if "features" in self.space else []
+        datasets = [self.loss.featured({"features": each}).dataset for each in choices]
+        return {each.features: each.fingerprint for each in datasets if each is not self.loss.dataset}
 
     def _time(self, params: Params, seed: int | None) -> float:
         return self.time(params, seed)
@@ -146,6 +156,17 @@ class FederatedFile(ObjectiveFile):
         if key not in loading.shared:
             loading.shared[key] = load_dataset(self.data, folder=loading.path.parent, source=loading.data)
         return loading.shared[key]  # type: ignore[no-any-return]
+
+    def timed_cost(self, loading: Loading, dataset: Dataset) -> ModelCost:
+        """Timings describe the model and features that the file itself gives, whatever overrides them."""
+        shape, work = dataset.input_shape, dataset.feature_work
+        if not isinstance(loading.data, Dataset):
+            with located("data"):
+                written = self.data.changed(features=loading.content.get("data", {}).get("features", "raw"))
+                shape, work = dataset.shape_and_work(written)
+        with located("model"):
+            timed = anchored(ModelSettings.parse(loading.content.get("model", {})), loading.path.parent)
+            return with_features(model_cost(timed, shape, dataset.outputs), work)
 
     def anchored_model(self, folder: Path) -> ModelSettings:
         return anchored(self.model, folder)

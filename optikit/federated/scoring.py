@@ -8,6 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from optikit.data.samples import FederatedData, Samples
+from optikit.data.targets import chosen_classes
+from optikit.federated.metrics import UserMetrics
+from optikit.federated.settings import LocalTraining
 from optikit.federated.trainers.base import Floats, Trainer
 
 TRAIN_LOSS_SAMPLES = 2048
@@ -16,21 +19,34 @@ TRAIN_LOSS_SAMPLES = 2048
 class Scorer:
     """Scores weights on all validation samples, and on the same few training samples every time."""
 
-    def __init__(self, trainer: Trainer, data: FederatedData) -> None:
-        self._trainer, self._validation = trainer, data.validation
+    def __init__(self, trainer: Trainer, data: FederatedData, training: LocalTraining) -> None:
+        self._trainer, self._validation, self._heads = trainer, data.validation, data.heads
         self._watched = data.train.take(evenly_spread(np.arange(len(data.train)), TRAIN_LOSS_SAMPLES))
+        self._loss, self._metrics = training.loss, UserMetrics(training.metrics, data)
 
     def __call__(self, weights: Floats) -> dict[str, float]:
-        train_loss = score(self._trainer, weights, self._watched, "train")["train_loss"]
-        return all_or_nothing(
-            {"train_loss": train_loss} | score(self._trainer, weights, self._validation, "validation")
-        )
+        train_loss = self.loss_of(self._trainer.predict(weights, self._watched.inputs), self._watched.targets)
+        return all_or_nothing({"train_loss": train_loss} | self.on(weights, self._validation, "validation"))
 
+    def on(self, weights: Floats, samples: Samples, split: str) -> dict[str, float]:
+        outputs, targets = self._trainer.predict(weights, samples.inputs), samples.targets
+        scores = measure(outputs, targets)
+        if self._heads:
+            right = chosen_classes(outputs, self._heads) == chosen_classes(targets, self._heads)
+            scores = {"loss": scores["loss"], "accuracy": float(right.mean())}
+        if self._loss:
+            scores["loss"] = self.loss_of(outputs, targets)
+        scores |= self._metrics(outputs, targets)
+        finite = math.isfinite(scores["loss"])
+        return {f"{split}_{name}": value if finite else math.nan for name, value in scores.items()}
 
-def score(trainer: Trainer, weights: Floats, samples: Samples, split: str) -> dict[str, float]:
-    scores = measure(trainer.predict(weights, samples.inputs), samples.targets)
-    finite = math.isfinite(scores["loss"])
-    return {f"{split}_{name}": value if finite else math.nan for name, value in scores.items()}
+    def loss_of(self, outputs: Floats, targets: NDArray[Any]) -> float:
+        """The loss that clients descend is the loss that is reported."""
+        if self._loss is None:
+            return measure(outputs, targets)["loss"]
+        from optikit.federated.models.losses import score_with  # it needs torch
+
+        return score_with(self._loss, outputs, targets)
 
 
 def diverged(scores: Mapping[str, float]) -> bool:

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from optikit.config.settings import IN_KEY, VIA_PROTOCOL, KeyedSettings, KeyRole
 from optikit.core.errors import InputError
+from optikit.federated.metrics import check_metrics, metric_sources
 from optikit.federated.models.references import anchored_reference, check_reference, find_function
 
 MAX_STEPS = 10_000
@@ -79,6 +80,7 @@ class LocalTraining(KeyedSettings):
     weight_decay: Annotated[float, IN_KEY] = Field(default=0.0, ge=0, le=1e6)
     clip_norm: Annotated[float | None, IN_KEY] = Field(default=None, gt=0, le=1e12)
     loss: Annotated[str | None, IN_KEY] = None  # the user's own function, named like a factory
+    metrics: Annotated[dict[str, str], IN_KEY] = Field(default_factory=dict)  # likewise, by name
     trainer: Annotated[Literal["auto", "compiled", "batched", "loop"], VIA_PROTOCOL] = "auto"
     device: Annotated[Literal["auto", "cpu", "cuda"], VIA_PROTOCOL] = "auto"
     memory_limit_mb: Annotated[int, VIA_PROTOCOL] = Field(default=1024, ge=1, le=1_000_000)
@@ -94,15 +96,18 @@ class LocalTraining(KeyedSettings):
     def _check_loss(self) -> Self:
         if self.loss is not None:
             check_reference(self.loss, "loss")
+        check_metrics(self.metrics)
         return self
 
     def anchored(self, folder: Path) -> Self:
-        """These settings, written in `folder`, with a loss function that is found from anywhere."""
-        return self.model_copy(update={"loss": anchored_reference(self.loss, folder)})
+        """These settings, written in `folder`, with functions that are found from anywhere."""
+        metrics = {name: anchored_reference(each, folder) for name, each in self.metrics.items()}
+        return self.model_copy(update={"loss": anchored_reference(self.loss, folder), "metrics": metrics})
 
     def stated(self) -> dict[str, Any]:
         """A loss function is known by its source, so moving its file changes nothing."""
+        stated = super().stated() | ({"metrics": metric_sources(self.metrics)} if self.metrics else {})
         if self.loss is None:
-            return super().stated()
+            return stated
         found = find_function(self.loss, "loss")
-        return super().stated() | {"loss": {"source": found.digest, "function": found.name}}
+        return stated | {"loss": {"source": found.digest, "function": found.name}}

@@ -91,7 +91,7 @@ class FinalistCheck:
         if done.training is None or done.training.weights is None:
             return None, done.error, None
         objective, params = self._configuration(winner)
-        dataset = objective.loss.dataset
+        dataset = objective.loss.featured(params).dataset
         model, _ = objective.loss.settings(objective.job(params).params)
         test = {k.removeprefix("test_"): x for k, x in done.training.metrics.items() if k.startswith("test_")}
         return test, None, {

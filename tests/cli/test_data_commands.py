@@ -83,23 +83,22 @@ def arrays(folder):
 
 
 @pytest.mark.parametrize(
-    ("make", "options", "model"),
+    ("make", "options"),
     [
-        (lambda path: write(path.with_suffix(".csv"), readings()), ["--label", "state"], "mlp"),
-        (lambda path: write(path.with_suffix(".csv"), readings()), ["--label", "temp"], "mlp"),
+        (lambda path: write(path.with_suffix(".csv"), readings()), ["--label", "state"]),
+        (lambda path: write(path.with_suffix(".csv"), readings()), ["--label", "temp"]),
         (
             lambda path: write(path.with_suffix(".csv"), vibration(400)),
             ["--label", "state", "--client", "machine"],
-            "rnn",
         ),
-        (images, ["--set", "image_size=4"], "mlp"),
-        (arrays, [], "rnn"),
+        (images, ["--set", "image_size=4"]),
+        (arrays, []),
     ],
     ids=["classes", "regression", "signal", "images", "arrays"],
 )
-def test_init_writes_a_study_that_runs(optikit, tmp_path, make, options, model):
+def test_init_writes_a_study_that_runs(optikit, tmp_path, make, options):
     assert "Next: optikit run my-plant" in optikit("init", "--data", make(tmp_path / "my plant"), *options)
-    assert tomllib.loads((tmp_path / "objectives/my-plant.toml").read_text())["model"]["kind"] == model
+    assert {"learning_rate", "global_rounds"} <= set(ok.load_space("my-plant"))
     assert "edge_rounds" in optikit("run", "my-plant", *QUICK)
 
 

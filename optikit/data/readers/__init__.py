@@ -1,1 +1,1 @@
-"""One reader for each kind of data. Each has `read(files, settings, reading) -> Dataset`."""
+"""One reader for each kind of data. Its `read(files, settings, reading)` gives `Signals` or `Examples`."""

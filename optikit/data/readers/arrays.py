@@ -15,12 +15,13 @@ from optikit.core.errors import InputError, located
 from optikit.data.arrays import (
     examples_from_arrays,
 )
-from optikit.data.dataset import Dataset, build_dataset
+from optikit.data.examples import Examples
 from optikit.data.files import DataFile
 from optikit.data.limits import check_bytes, check_values
 from optikit.data.names import quoted
 from optikit.data.reading import Reading
 from optikit.data.settings import DataSettings
+from optikit.data.splits import SPLIT_NAMES
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -90,7 +91,7 @@ def pick(arrays: Arrays, pattern: str, *, prefer: str = "") -> NDArray[Any]:
     return arrays[names[0]]
 
 
-def read(files: list[DataFile], settings: DataSettings, reading: Reading) -> Dataset:
+def read(files: list[DataFile], settings: DataSettings, reading: Reading) -> Examples:
     if len(files) > 1:
         raise InputError(
             "several array files are read as signals, which needs window", file=files[0].path.parent
@@ -99,15 +100,41 @@ def read(files: list[DataFile], settings: DataSettings, reading: Reading) -> Dat
     with located(files[0].path):
         if len(settings.columns) > 1:
             raise InputError("columns should name the one array of inputs")
+        if not settings.columns and not settings.label and (parts := _given_splits(arrays)):
+            reading.notes.append("The arrays came split, and stay so.")
+            inputs, targets, splits = (np.concatenate(column) for column in zip(*parts, strict=True))
+            return examples_from_arrays(inputs, targets, None, settings, reading, splits)
         inputs = pick(
             arrays, settings.columns[0] if settings.columns else _usual(arrays, INPUT_NAMES, "columns")
         )
-        targets = pick(arrays, settings.label or _usual(arrays, TARGET_NAMES, "label"))
-        if targets.shape == (1, *inputs.shape[:1]):  # MATLAB has no arrays of one dimension
-            targets = targets[0]
-        owners = pick(arrays, settings.owner).ravel() if settings.owner else None
-        examples = examples_from_arrays(inputs, targets, owners, settings, reading)
-        return build_dataset(examples, settings, reading)
+        named = [pick(arrays, name) for name in settings.label or [_usual(arrays, TARGET_NAMES, "label")]]
+        # MATLAB has no arrays of one dimension.
+        named = [each[0] if each.shape == (1, *inputs.shape[:1]) else each for each in named]
+        if len({len(np.atleast_1d(each)) for each in named}) > 1:
+            raise InputError(f"{quoted(settings.label)} differ in length")
+        targets = np.column_stack([each.astype(object) for each in named]) if named[1:] else named[0]
+        owners, given = (
+            pick(arrays, name).ravel() if name else None for name in (settings.owner, settings.split_by)
+        )
+        return examples_from_arrays(inputs, targets, owners, settings, reading, given)
+
+
+def _given_splits(arrays: Arrays) -> list[tuple[NDArray[Any], ...]]:
+    """The inputs, targets and split names of arrays called `X_train`, `y_train`, `X_test` and so on."""
+    present = {name.casefold(): array for name, array in arrays.items()}
+    pairs = [(f"x_{split}", f"y_{split}", split) for split in SPLIT_NAMES]
+    parts = [
+        (present[x], present[y], np.full(len(present[x]), split))
+        for x, y, split in pairs
+        if {x, y} <= present.keys()
+    ]
+    if len({(x.shape[1:], y.shape[1:], len(x) - len(y)) for x, y, _ in parts}) > 1:
+        raise InputError("the arrays of the splits do not agree in shape")
+    return list(parts)
+
+
+def holds_samples(arrays: Arrays) -> bool:
+    return any(name.casefold() in (*INPUT_NAMES, "x_train") for name in arrays)
 
 
 def _usual(arrays: Arrays, names: tuple[str, ...], key: str) -> str:
@@ -119,3 +146,7 @@ def _usual(arrays: Arrays, names: tuple[str, ...], key: str) -> str:
         f"name it with {key} or, if the file is a signal, set window",
         remedy=key,
     )
+
+
+def signal_names(arrays: Arrays) -> list[str]:
+    return [name for name, array in arrays.items() if array.dtype.kind in "biuf" and array.size > 1]

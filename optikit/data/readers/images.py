@@ -3,6 +3,7 @@
 import hashlib
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,8 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from optikit.core.errors import InputError
-from optikit.data.dataset import Dataset, build_dataset
-from optikit.data.examples import Examples, scaled_arrays
-from optikit.data.files import DataFile, label_files
+from optikit.data.examples import Encoding, Examples, Rows, scaled_arrays
+from optikit.data.files import DataFile, field_numbers, label_files, labels_from_fields
 from optikit.data.limits import MAX_PIXELS, check_values
 from optikit.data.names import Place, counted, natural_key
 from optikit.data.reading import Reading
@@ -23,45 +23,56 @@ _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
 
 
 @dataclass(frozen=True, eq=False)
-class _Picture:
+class Picture:
     file: DataFile
     pixels: NDArray[Any]  # (1 or 3, size, size)
     digest: bytes  # of the picture at its full size
 
 
-def read(files: list[DataFile], settings: DataSettings, reading: Reading) -> Dataset:
-    if named := [key for key in ("label", "group", "client", "window") if getattr(settings, key)]:
+def read(files: list[DataFile], settings: DataSettings, reading: Reading) -> Examples:
+    refused = ("window",) if settings.fields else ("label", "group", "client", "split_by", "window")
+    if named := [key for key in refused if getattr(settings, key)]:
         raise InputError(
-            f"{named[0]} does not apply to images, whose class is in label_from or labels", file=files[0].path
+            f"{named[0]} does not apply to images, whose class is in label_from, labels or fields",
+            file=files[0].path,
         )
-    files = label_files(files, settings, reading)
+    files = labels_from_fields(label_files(files, settings, reading), settings)
     check_values(len(files) * settings.image_size**2, "lower image_size", "image_size")
     pictures = _distinct(_open_all(files, settings, reading), settings, reading)
     if settings.split != "time":  # an order that moving and renaming leave alone
         pictures.sort(key=lambda picture: (natural_key(picture.file.label), picture.digest))
     shape = max(picture.pixels.shape for picture in pictures)
     pixels = np.stack([np.broadcast_to(picture.pixels, shape) for picture in pictures])
-    examples = Examples(
+    return Examples(
         "images",
         "image",
         lambda index: Place(pictures[index].file.path),
-        scaled_arrays(pixels, settings.compression),
-        np.array([picture.file.label for picture in pictures], dtype=object),
-        given_splits=np.array([picture.file.split or TRAIN for picture in pictures]),
+        partial(_fit, pixels),
+        np.array([field_numbers(p.file, settings) for p in pictures])
+        if settings.task == "regression"
+        else np.array([p.file.label for p in pictures], dtype=object),
+        [picture.file.named(settings.owner) for picture in pictures] if settings.owner else None,
+        np.array([picture.file.split or TRAIN for picture in pictures]),
     )
-    dataset = build_dataset(examples, settings, reading)
-    dataset.preprocessing.update(image_size=settings.image_size, colour=shape[0] == 3, resampling="bilinear")
-    return dataset
 
 
-def _open_all(files: list[DataFile], settings: DataSettings, reading: Reading) -> list[_Picture]:
+def _fit(pixels: NDArray[Any], settings: DataSettings, train: Rows) -> Encoding:
+    encode, told = scaled_arrays(pixels, (), settings, train)
+    return encode, told | {
+        "image_size": settings.image_size,
+        "colour": pixels.shape[1] == 3,
+        "resampling": "bilinear",
+    }
+
+
+def _open_all(files: list[DataFile], settings: DataSettings, reading: Reading) -> list[Picture]:
     pictures, problems = [], []
     colour = False
     for file in files:
         try:
-            pictures.append(_open(file, settings.image_size))
+            pictures.append(open_picture(file, settings.image_size))
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-            problems.append(InputError(_problem(error), file=file.path))
+            problems.append(InputError(picture_problem(error), file=file.path))
             if not settings.drop_bad:
                 raise InputError(
                     f"{problems[0].cause}; drop_bad = true leaves out such images",
@@ -78,7 +89,7 @@ def _open_all(files: list[DataFile], settings: DataSettings, reading: Reading) -
     return pictures
 
 
-def _problem(error: Exception) -> str:
+def picture_problem(error: Exception) -> str:
     if isinstance(error, UnidentifiedImageError):
         return "the image is corrupt, or is no image"
     if isinstance(error, Image.DecompressionBombError):
@@ -86,7 +97,7 @@ def _problem(error: Exception) -> str:
     return getattr(error, "strerror", None) or f"the image is corrupt or cut short ({error})"
 
 
-def _open(file: DataFile, size: int) -> _Picture:
+def open_picture(file: DataFile, size: int) -> Picture:
     with warnings.catch_warnings(action="ignore"), Image.open(file.path, formats=_FORMATS) as stored:
         if stored.width * stored.height > MAX_PIXELS:
             raise Image.DecompressionBombError
@@ -99,12 +110,12 @@ def _open(file: DataFile, size: int) -> _Picture:
     pixels = np.atleast_3d(np.asarray(image.resize((size, size), Image.Resampling.BILINEAR)))
     if not np.isfinite(pixels).all():
         raise ValueError("some pixels are not finite")
-    return _Picture(file, pixels.transpose(2, 0, 1), hashlib.sha256(image.tobytes()).digest())
+    return Picture(file, pixels.transpose(2, 0, 1), hashlib.sha256(image.tobytes()).digest())
 
 
-def _distinct(pictures: list[_Picture], settings: DataSettings, reading: Reading) -> list[_Picture]:
+def _distinct(pictures: list[Picture], settings: DataSettings, reading: Reading) -> list[Picture]:
     """A picture that is there twice could otherwise be both trained and tested on."""
-    first: dict[tuple[str, bytes], _Picture] = {}
+    first: dict[tuple[str, bytes], Picture] = {}
     repeats = [p for p in pictures if first.setdefault((p.file.label, p.digest), p) is not p]
     if not repeats:
         return pictures

@@ -9,29 +9,31 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from optikit.core.errors import InputError
-from optikit.data.dataset import Dataset, build_dataset
-from optikit.data.examples import Encode, Examples, Rows, scaled_arrays
+from optikit.data.examples import SHORTEST_WAVEFORM, Encoding, Examples, Rows, encoded_signals, scaled_arrays
 from optikit.data.files import DataFile, label_files
 from optikit.data.limits import check_values
 from optikit.data.names import counted, in_order, quoted, spelling_key
 from optikit.data.reading import Reading
+from optikit.data.roles import Roles, assign_roles, good_rows, read_tables
 from optikit.data.settings import DataSettings
 from optikit.data.splits import TRAIN
-from optikit.data.tables.roles import Roles, assign_roles, good_rows, read_tables
 from optikit.data.tables.table import Column, Table
 
 
-def read(files: list[DataFile], settings: DataSettings, reading: Reading) -> Dataset:
+def read(files: list[DataFile], settings: DataSettings, reading: Reading) -> Examples:
     files = label_files(files, settings, reading)
     table = read_tables(files, settings, reading)
     roles = assign_roles(table, settings, reading)
-    if len(files) == 1 and not roles.label:
+    if len(files) == 1 and not roles.labels:
         names = quoted((column.name for column in table.columns), 10)
         raise InputError(f"label should name the column to predict, one of {names}", file=files[0].path)
-    if roles.label is None:
-        targets: NDArray[Any] = np.array([file.label for file in files], dtype=object)[table.file_of]
+    if roles.labels:
+        targets = roles.targets(table, settings)
     else:
-        targets = roles.label.numbers[:, None] if settings.task == "regression" else table.names(roles.label)
+        targets = np.array([file.label for file in files], dtype=object)[table.file_of]
+    splits = roles.splits(table)
+    if splits is None:
+        splits = np.array([file.split or TRAIN for file in files])[table.file_of]
     kept = _distinct_rows(
         table, targets, np.flatnonzero(good_rows(table, roles, settings, reading)), settings, reading
     )
@@ -39,18 +41,20 @@ def read(files: list[DataFile], settings: DataSettings, reading: Reading) -> Dat
         kept = _in_content_order(kept, roles, targets)
     if settings.task == "classification":
         _note_giveaways(roles, targets, kept, reading)
-    examples = Examples(
+    numeric, categorical = (
+        [column.take(kept) for column in own] for own in (roles.numeric, roles.categorical)
+    )
+    waveform = len(numeric) >= SHORTEST_WAVEFORM and not categorical
+    return Examples(
         "table",
         "row",
         lambda index: table.at(kept[index]),
-        partial(
-            _fit, [c.take(kept) for c in roles.numeric], [c.take(kept) for c in roles.categorical], settings
-        ),
+        partial(_fit, numeric, categorical),
         targets[kept],
         table.names(roles.owner)[kept].tolist() if roles.owner else None,
-        np.array([file.split or TRAIN for file in files])[table.file_of[kept]],
+        splits[kept],
+        [np.stack([column.numbers for column in numeric], axis=1)] if waveform else None,
     )
-    return build_dataset(examples, settings, reading)
 
 
 def _row_hashes(columns: Sequence[NDArray[Any]]) -> NDArray[np.uint64]:
@@ -62,8 +66,9 @@ def _distinct_rows(
     table: Table, targets: NDArray[Any], rows: Rows, settings: DataSettings, reading: Reading
 ) -> Rows:
     """A row that is repeated whole could otherwise be both trained and tested on."""
-    cells = [column.cells for column in table.columns]
-    repeats = pd.Series(_row_hashes([targets.ravel(), *cells])[rows]).duplicated().to_numpy()
+    split = settings.split_by and table.column(settings.split_by)
+    cells = [column.cells for column in table.columns if column is not split]
+    repeats = pd.Series(_row_hashes([*np.atleast_2d(targets.T), *cells])[rows]).duplicated().to_numpy()
     if not repeats.any():
         return rows
     found = f"{counted(int(repeats.sum()), 'duplicate row')}, first {table.place(rows[repeats.argmax()])}"
@@ -74,7 +79,7 @@ def _distinct_rows(
     return rows[~repeats]
 
 
-def _categories(column: Column) -> NDArray[np.object_]:
+def categories_of(column: Column) -> NDArray[np.object_]:
     """Each cell's category, however it is spelt."""
     codes, distinct = pd.factorize(column.texts)
     return np.array([spelling_key(text) for text in distinct], dtype=object)[codes]
@@ -84,8 +89,8 @@ def _in_content_order(rows: Rows, roles: Roles, targets: NDArray[Any]) -> Rows:
     """An order, and so a split, that renaming files or sorting their rows leaves alone."""
     with np.errstate(over="ignore"):
         cells: list[NDArray[Any]] = [column.numbers.astype(np.float32) + 0 for column in roles.numeric]
-    cells += [_categories(column) for column in [*roles.categorical, *filter(None, [roles.owner])]]
-    return rows[np.argsort(_row_hashes([targets.ravel(), *cells])[rows], kind="stable")]
+    cells += [categories_of(column) for column in [*roles.categorical, *filter(None, [roles.owner])]]
+    return rows[np.argsort(_row_hashes([*np.atleast_2d(targets.T), *cells])[rows], kind="stable")]
 
 
 def _note_giveaways(roles: Roles, targets: NDArray[Any], rows: Rows, reading: Reading) -> None:
@@ -99,28 +104,33 @@ def _note_giveaways(roles: Roles, targets: NDArray[Any], rows: Rows, reading: Re
                 reading.warnings.append(f'column "{column.name}" gives the label away; ignore leaves it out')
 
 
-def _fit(
-    numeric: list[Column], categorical: list[Column], settings: DataSettings, train: Rows
-) -> tuple[Encode, dict[str, Any]]:
+def _fit(numeric: list[Column], categorical: list[Column], settings: DataSettings, train: Rows) -> Encoding:
     """Numbers are standardised, and each category seen in training gets a value that is 0 or 1."""
-    cells = {column.name: _categories(column) for column in categorical}
+    cells = {column.name: categories_of(column) for column in categorical}
     categories = {name: list(in_order(pd.unique(own[train]))) for name, own in cells.items()}
     width = len(numeric) + sum(map(len, categories.values()))
     check_values(len([*numeric, *categorical][0].numbers) * width, "leave out columns with many categories")
-    scale, described = None, {"scaling": None}
-    if numeric:
-        numbers = np.stack([column.numbers for column in numeric], axis=1)
-        scale, described = scaled_arrays(numbers, settings.compression)(train)
+    names = [column.name for column in numeric]
+    numbers = np.stack([column.numbers for column in numeric], axis=1) if numeric else None
+    if (
+        settings.features != "raw"
+        and numbers is not None
+        and len(names) >= SHORTEST_WAVEFORM
+        and not categorical
+    ):
+        encoded, told = encoded_signals([numbers], ["signal"], settings, train)
+        return encoded, {"numeric": names, "categories": {}, **told}
+    scale, described = (
+        (None, {"scaling": None}) if numbers is None else scaled_arrays(numbers, names, settings, train)
+    )
 
     def encode(rows: Rows) -> NDArray[np.float32]:
-        inputs = np.zeros((len(rows), width), np.float32)
-        if scale:
-            inputs[:, : len(numeric)] = scale(rows)
-        start = len(numeric)
-        for name, known in categories.items():
-            position = pd.Index(known, dtype=object).get_indexer(pd.Index(cells[name][rows], dtype=object))
-            inputs[np.flatnonzero(position >= 0), start + position[position >= 0]] = 1
-            start += len(known)
-        return inputs
+        flags = [one_hot(cells[name][rows], known) for name, known in categories.items()]
+        return np.hstack([scale(rows), *flags] if scale else flags)
 
-    return encode, {"numeric": [column.name for column in numeric], "categories": categories, **described}
+    return encode, {"numeric": names, "categories": categories, **described}
+
+
+def one_hot(cells: NDArray[np.object_], known: Sequence[str]) -> NDArray[np.float32]:
+    position = pd.Index(list(known), dtype=object).get_indexer(pd.Index(cells, dtype=object))
+    return np.asarray(position[:, None] == np.arange(len(known)), np.float32)

@@ -11,22 +11,29 @@ from numpy.typing import NDArray
 
 from optikit.core.errors import InputError, located
 from optikit.data.arrays import finite_numbers
-from optikit.data.dataset import Dataset
-from optikit.data.files import ARRAYS, DataFile, check_patterns, label_files
+from optikit.data.files import (
+    ARRAYS,
+    DataFile,
+    check_patterns,
+    field_numbers,
+    label_files,
+    labels_from_fields,
+)
 from optikit.data.limits import check_values
 from optikit.data.names import Place, quoted
-from optikit.data.readers.arrays import Arrays, pick, read_arrays
+from optikit.data.readers.arrays import Arrays, pick, read_arrays, signal_names
 from optikit.data.reading import Reading
+from optikit.data.roles import assign_roles, good_rows, read_tables
 from optikit.data.settings import DataSettings
 from optikit.data.splits import rows_by_value
-from optikit.data.tables.roles import assign_roles, good_rows, read_tables
 from optikit.data.tables.table import Column, Table
-from optikit.data.windows import Recording, window_recordings
+from optikit.data.windows import Recording, Signals
 
 Found = tuple[list[tuple[DataFile, Recording]], list[str]]  # each recording with its file; the channels
 
 
-def read(files: list[DataFile], settings: DataSettings, reading: Reading) -> Dataset:
+def read(files: list[DataFile], settings: DataSettings, reading: Reading) -> Signals:
+    """The recordings at the wanted rate, and the names of their channels."""
     check_patterns("rates", settings.rates, files)
     files = label_files(files, settings, reading)
     if len({file.suffix in ARRAYS for file in files}) > 1:
@@ -43,26 +50,33 @@ def read(files: list[DataFile], settings: DataSettings, reading: Reading) -> Dat
     for file, rate in rates.items():
         reading.notes.append(f"{file.within} is resampled from {rate:,g} Hz to {settings.rate:,g} Hz.")
     recordings = [
-        _resampled(recording, settings.rate / rates[file]) if settings.rate and file in rates else recording
+        resampled(recording, settings.rate / rates[file]) if settings.rate and file in rates else recording
         for file, recording in found
     ]
-    recordings = [replace(each, split=file.split) for each, (file, _) in zip(recordings, found, strict=True)]
-    return window_recordings(recordings, channels, settings, reading)
+    return Signals(recordings, channels)
 
 
 def _from_arrays(files: list[DataFile], settings: DataSettings, reading: Reading) -> Found:
-    if named := [key for key in ("label", "group", "client", "recording") if getattr(settings, key)]:
+    refused = ("recording",) if settings.fields else ("label", "group", "client", "split_by", "recording")
+    if named := [key for key in refused if getattr(settings, key)]:
         raise InputError(
             f"{named[0]} names a column, and an array has none. Each file is one recording, "
-            "with its class from label_from or labels",
+            "with its class from label_from, labels or fields",
             file=files[0].path,
         )
+    files = labels_from_fields(files, settings)
     recordings = []
     for file in files:
         arrays = read_arrays(file.path)
         with located(file.path):
             values = signal_of(arrays, file.within.stem, settings)
-        recordings.append(Recording(Place(file.path), values, file.label))
+        owner, label, targets = settings.owner and file.named(settings.owner), file.label, None
+        if settings.task == "regression":
+            label, targets = (
+                "",
+                np.broadcast_to(field_numbers(file, settings), (len(values), len(settings.label))),
+            )
+        recordings.append(Recording(Place(file.path), values, label, owner, targets, file.split))
         if values.shape[1] != (expected := recordings[0].values.shape[1]):
             raise InputError(
                 f"has {values.shape[1]} channels, and {files[0].within} has {expected}", file=file.path
@@ -74,10 +88,6 @@ def _from_arrays(files: list[DataFile], settings: DataSettings, reading: Reading
         reading.column(name, "array", "input")
     reading.rows = sum(len(recording.values) for recording in recordings)
     return list(zip(files, recordings, strict=True)), channels
-
-
-def signal_names(arrays: Arrays) -> list[str]:
-    return [name for name, array in arrays.items() if array.dtype.kind in "biuf" and array.size > 1]
 
 
 def signal_of(arrays: Arrays, stem: str, settings: DataSettings) -> NDArray[np.float64]:
@@ -107,7 +117,7 @@ def _as_channels(values: NDArray[Any], name: str, settings: DataSettings) -> NDA
     return values
 
 
-def _resampled(recording: Recording, factor: float) -> Recording:
+def resampled(recording: Recording, factor: float) -> Recording:
     from scipy.signal import resample_poly
 
     if not 1e-3 <= factor <= 1e3:
@@ -128,25 +138,29 @@ def _from_tables(files: list[DataFile], settings: DataSettings, reading: Reading
     """Each row is an instant, or a run of instants to be joined to the next."""
     table = read_tables(files, settings, reading)
     roles = assign_roles(table, settings, reading)
-    if len(files) == 1 and not roles.label:
+    if len(files) == 1 and not roles.labels:
         raise InputError(
             "one file is a single class; name the label column, or give a folder", file=files[0].path
         )
     good = good_rows(table, roles, settings, reading)
     regression = settings.task == "regression"
-    labels = table.names(roles.label) if roles.label and not regression else None
-    owners = table.names(roles.owner) if roles.owner else None
+    wanted = roles.targets(table, settings) if roles.labels else None
+    labels = None if regression else wanted
+    owners, splits = table.names(roles.owner) if roles.owner else None, roles.splits(table)
     found = []
-    for rows in recording_rows(table, [*roles.recording, *filter(None, [roles.owner])], labels, good):
+    for rows in recording_rows(
+        table, [*roles.recording, *filter(None, [roles.owner, roles.split])], labels, good
+    ):
         first, file = int(rows[0]), files[table.file_of[rows[0]]]
         values = np.stack([column.numbers[rows] for column in roles.numeric], axis=1)
-        targets = roles.label.numbers[rows, None] if roles.label and regression else None
+        targets = wanted[rows] if regression and wanted is not None else None
         if settings.join_rows:
             targets = None if targets is None else targets.repeat(values.shape[1], axis=0)
             values = values.reshape(-1, 1)
         label = file.label if labels is None else labels[first]
         owner = None if owners is None else owners[first]
-        found.append((file, Recording(table.at(first), values, label, owner, targets)))
+        split = file.split if splits is None else int(splits[first])
+        found.append((file, Recording(table.at(first), values, label, owner, targets, split)))
     return found, ["signal"] if settings.join_rows else [column.name for column in roles.numeric]
 
 

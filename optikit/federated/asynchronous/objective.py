@@ -15,10 +15,9 @@ from optikit.data.settings import PartitionSettings
 from optikit.federated.asynchronous.charts import describe_run
 from optikit.federated.asynchronous.rounds import Asynchronous, AsynchronousState, Fleet
 from optikit.federated.asynchronous.settings import AsynchronousSettings
-from optikit.federated.deployments import Clock, DeploymentSettings
+from optikit.federated.deployments import Clock, DeploymentSettings, step_cost
 from optikit.federated.engine import STOPS, Federation, TrainedModel
 from optikit.federated.loss import FederatedLoss
-from optikit.federated.models.description import model_cost
 from optikit.federated.models.layers import ModelCost
 from optikit.federated.objective import FederatedFile, FederatedObjective, LossOn
 from optikit.federated.settings import ModelSettings
@@ -44,7 +43,7 @@ class AsynchronousLoss(FederatedLoss[AsynchronousSettings]):
 
     def fleet(self, model: ModelSettings, training: AsynchronousSettings) -> Fleet:
         """The clients, with timings for this model and batch."""
-        cost = model_cost(model, self.dataset.input_shape, self.dataset.outputs)
+        cost = step_cost(model, self.dataset)
         deployment = self.clock.deployment(cost, training.batch_size)
         return Fleet(self.scores, deployment.step_time, deployment.upload_time)
 
@@ -137,7 +136,7 @@ class _MostCost:
 
     def __call__(self, params: Mapping[str, Any], seed: int | None = None) -> float:
         model, training = self._loss.settings(params)
-        clock = self._loss.fleet(model, training).clock(training)
+        clock = self._loss.featured(params).fleet(model, training).clock(training)
         return clock.time_of(clock.end) if self._cost == "time" else float(clock.most_uploads)
 
 
@@ -178,7 +177,7 @@ class AsynchronousFile(FederatedFile):
         with located(loading.path):
             model = self.anchored_model(loading.path.parent)
             with located("model"):
-                cost = model_cost(model, dataset.input_shape, dataset.outputs)
+                cost = step_cost(model, dataset)
             clock = self._clock(network, cost, loading)
             training = self.training.anchored(loading.path.parent)
             parts = (dataset, partitioning, network.names, model, training, self.training_seed)

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from optikit.federated.deployments import Clock
+from optikit.federated.deployments import Clock, step_cost
 from optikit.federated.hierarchical.settings import TrainingSettings
 from optikit.federated.loss import FederatedLoss
-from optikit.federated.models.description import model_cost
 from optikit.schedule import Deployment, rule_priority
 from optikit.schedule.simulator import Workload
 from optikit.space.priority import check_permutation
@@ -44,7 +43,7 @@ class HierarchicalClock:
     def _lay_out(self, params: Mapping[str, Any], seed: int) -> Workload:
         loss = self._loss
         model, training = loss.settings(params)
-        cost = model_cost(model, loss.dataset.input_shape, loss.dataset.outputs)
+        cost = step_cost(model, loss.featured(params).dataset)
         key = (cost.multiply_adds, cost.parameters, training.batch_size, params.get("capacity"))
         if key not in self._deployments:
             deployment = self._clock.deployment(cost, training.batch_size)

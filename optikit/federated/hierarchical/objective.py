@@ -12,6 +12,8 @@ from optikit.config.overrides import OverridableFile
 from optikit.core.errors import InputError, located
 from optikit.core.values import whole_number
 from optikit.data import Dataset
+from optikit.data.settings import PartitionSettings
+from optikit.federated.default_deployment import completed
 from optikit.federated.deployments import Clock, DeploymentSettings
 from optikit.federated.engine import Federation
 from optikit.federated.hierarchical.charts import schedule_charts
@@ -21,7 +23,7 @@ from optikit.federated.hierarchical.settings import TrainingSettings
 from optikit.federated.loss import FederatedLoss
 from optikit.federated.models.description import model_cost
 from optikit.federated.models.layers import ModelCost
-from optikit.federated.objective import FederatedFile, FederatedObjective, LossOn, anchored
+from optikit.federated.objective import FederatedFile, FederatedObjective, LossOn
 from optikit.federated.settings import ModelSettings
 from optikit.objectives.charts import Description
 from optikit.objectives.files import Loading
@@ -79,7 +81,8 @@ class HierarchicalObjective(FederatedObjective):
 
     def cost(self, params: Mapping[str, Any]) -> float:
         model, training = self.loss.settings(params)
-        work = model_cost(model, self.loss.dataset.input_shape, self.loss.dataset.outputs).multiply_adds
+        dataset = self.loss.featured(params).dataset
+        work = model_cost(model, dataset.input_shape, dataset.outputs).multiply_adds
         steps = training.global_rounds * training.edge_rounds * training.local_steps
         return work * steps * training.batch_size * training.participation
 
@@ -129,34 +132,45 @@ class HierarchicalObjective(FederatedObjective):
 
 class HierarchicalFile(FederatedFile):
     training: TrainingSettings = Field(default_factory=TrainingSettings)
-    deployment: DeploymentSettings
+    deployment: DeploymentSettings = Field(default_factory=lambda: DeploymentSettings.parse({}))
 
     def build(self, loading: Loading) -> HierarchicalObjective:
         weights, dataset = self.weights(loading), self.dataset(loading)
         with located(loading.path):
             model = self.anchored_model(loading.path.parent)
             training = self.training.anchored(loading.path.parent)
-            clock = self._clock(loading, dataset)
+            partitioning = self._partitioning(dataset)
+            clock = self._clock(loading, dataset, partitioning)
             names, edge_of = clock.reference.client_names, clock.reference.edge_of
-            parts = (dataset, self.partition, names, model, training, self.training_seed)
+            parts = (dataset, partitioning, names, model, training, self.training_seed)
             loss = self.shared_loss(
-                loading, [names, edge_of], lambda: HierarchicalLoss(*parts, edge_of=edge_of)
+                loading,
+                [names, edge_of, partitioning.kind],
+                lambda: HierarchicalLoss(*parts, edge_of=edge_of),
             )
         with loading.space(self.space, permutation_size=clock.reference.clients) as space:
             return HierarchicalObjective(
                 space, loss, clock, weights, loss_on=self.loss_on, name=loading.path.stem
             )
 
-    def _clock(self, loading: Loading, dataset: Dataset) -> Clock:
-        """Timings describe the model and batch that the file itself gives, whatever overrides them."""
-        folder = loading.path.parent
-        with located("model"):
-            timed = anchored(ModelSettings.parse(loading.content.get("model", {})), folder)
-            cost = model_cost(timed, dataset.input_shape, dataset.outputs)
+    def _partitioning(self, dataset: Dataset) -> PartitionSettings:
+        """With neither a partition nor timings, the clients that the data names are the clients."""
+        natural = dataset.client_names and "partition" not in self.model_fields_set
+        return (
+            PartitionSettings(kind="column")
+            if natural and not self.deployment.has_timings
+            else self.partition
+        )
+
+    def _clock(self, loading: Loading, dataset: Dataset, partitioning: PartitionSettings) -> Clock:
+        """Timings describe the batch that the file itself gives, whatever overrides it."""
+        cost = self.timed_cost(loading, dataset)
         with located("training"):
             batch_size = TrainingSettings.parse(loading.content.get("training", {})).batch_size
         with located("deployment"):
-            return Clock(self.deployment, folder, cost, batch_size)
+            return Clock(
+                completed(self.deployment, dataset, partitioning.kind), loading.path.parent, cost, batch_size
+            )
 
 
 class ScheduleFile(OverridableFile):

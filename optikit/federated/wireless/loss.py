@@ -51,7 +51,11 @@ class WirelessLoss(FederatedLoss[WirelessTraining]):
 
     def setup(self, params: Mapping[str, Any], seed: int | None = None) -> Setup:
         model, training = self.settings(params)
-        return Setup(model, training, self._system(model, training, self.seed if seed is None else seed))
+        return Setup(
+            model,
+            training,
+            self.featured(params)._system(model, training, self.seed if seed is None else seed),
+        )
 
     def key(self, job: Job) -> WirelessKey:
         return WirelessKey(**vars(super().key(job)), job=job)

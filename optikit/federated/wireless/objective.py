@@ -56,7 +56,7 @@ class WirelessObjective(FederatedObjective):
 
     def train(self, policy: Policy, params: Mapping[str, Any] | None = None) -> WirelessRun:
         """Train under any policy, without the loss table. `params` changes settings, as a space may."""
-        return train_wireless(self.loss.data(), *self.loss.setup(params or {}), policy)
+        return train_wireless(self.loss.featured(params or {}).data(), *self.loss.setup(params or {}), policy)
 
     def job(self, params: Mapping[str, Any], seed: int | None = None, *, final: bool = False) -> Job:
         """With the allocation rule, for the clock's metrics. The key leaves it out wherever it can."""
@@ -166,7 +166,7 @@ class WirelessFile(FederatedFile):
             with located("training"):
                 loss.policies.reads(self.training.policy)
                 loss.setup({})
-        metric = "r2" if dataset.classes is None else "accuracy"
+        metric = "accuracy" if dataset.classes or dataset.heads else "r2"
         target = None if self.target is None else Target(metric, self.target)
         with loading.space(self.space) as space:
             return WirelessObjective(

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from optikit.core.randomness import generator
 from optikit.data.samples import FederatedData
+from optikit.federated.deployments import step_cost
 from optikit.federated.engine import Federation, Protocol, State, TrainedModel, train
 from optikit.federated.models.description import model_cost, once_per_model
-from optikit.federated.scoring import all_or_nothing, diverged, evenly_spread, measure, score
+from optikit.federated.scoring import all_or_nothing, diverged, evenly_spread
 from optikit.federated.settings import ModelSettings
 from optikit.federated.trainers.base import Floats, Routes
 from optikit.federated.trainers.batches import Batches
@@ -50,7 +51,7 @@ def build_system(
 ) -> System:
     """A step takes batch x cycles, and a client with fewer samples than a batch has a smaller batch."""
     batches = np.minimum([len(rows) for rows in data.client_rows], training.batch_size)
-    work = model_cost(model, data.input_shape, data.outputs).multiply_adds
+    work = step_cost(model, data).multiply_adds
     size = upload_size(model, data.input_shape, data.outputs)
     return System(
         radio=radio,
@@ -107,7 +108,7 @@ class Wireless(Protocol[WirelessState]):
         loss_after = float(state.client_losses[links.clients].mean())
         scores = {
             "train_loss": float(np.average(state.client_losses, weights=self._samples)),
-            **score(self.federation.trainer, state.weights, self.federation.data.validation, "validation"),
+            **self.federation.scores.on(state.weights, self.federation.data.validation, "validation"),
             "loss_before": seen.loss,
             "loss_after": loss_after,
             "steps": float(action.steps),
@@ -147,7 +148,7 @@ class Wireless(Protocol[WirelessState]):
     def _client_losses(self, weights: Floats) -> NDArray[np.float64]:
         outputs = self.federation.trainer.predict(weights, self._watched.inputs)
         parts = zip(np.split(outputs, self._cuts), np.split(self._watched.targets, self._cuts), strict=True)
-        return np.array([measure(*part)["loss"] for part in parts])
+        return np.array([self.federation.scores.loss_of(*part) for part in parts])
 
 
 class UploadSize(NamedTuple):

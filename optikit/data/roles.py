@@ -1,19 +1,23 @@
 """What each column of a table is for: the label, an owner, a number, a category, or nothing."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from optikit.core.errors import InputError
+from optikit.core.errors import InputError, located
 from optikit.data.files import DataFile
 from optikit.data.names import counted, folded, natural_key, quoted
 from optikit.data.reading import Reading
 from optikit.data.settings import DataSettings
-from optikit.data.tables.numbers import looks_numeric
+from optikit.data.splits import split_named
+from optikit.data.tables.numbers import looks_numeric, read_numbers
 from optikit.data.tables.parsing import read_table
 from optikit.data.tables.table import NO_VALUE, Column, Table, join
+from optikit.data.targets import joined
 
 MAX_CATEGORIES = 100
 
@@ -37,21 +41,63 @@ _COUNTERS = {
 class Roles:
     numeric: list[Column]
     categorical: list[Column]
-    label: Column | None
+    labels: list[Column]
     owner: Column | None
+    split: Column | None
     recording: list[Column]
+
+    def uses(self, settings: DataSettings) -> dict[Column, str]:
+        uses = dict.fromkeys(self.recording, "recording") | ({self.split: "split"} if self.split else {})
+        uses |= {self.owner: "client" if settings.client else "group"} if self.owner else {}
+        return uses | dict.fromkeys(self.labels, "label")
+
+    def targets(self, table: Table, settings: DataSettings) -> NDArray[Any]:
+        """Each row's label, or its `(rows, targets)` numbers."""
+        if settings.task == "regression":
+            return np.stack([column.numbers for column in self.labels], axis=1)
+        return joined([table.names(column) for column in self.labels])
+
+    def splits(self, table: Table) -> NDArray[np.int64] | None:
+        if self.split is None:
+            return None
+        codes, names = pd.factorize(np.where(self.split.nameless, "train", self.split.texts))  # a bad row
+        splits = []
+        for code, name in enumerate(names):
+            with located(*table.at(int(np.argmax(codes == code)))):
+                splits.append(split_named(name))
+        return np.array(splits, np.int64)[codes]
+
+
+def text_columns(settings: DataSettings) -> list[str]:
+    """The columns that hold names, even where those look like numbers."""
+    labels = settings.label if settings.task == "classification" else ()
+    names = (*labels, settings.owner, settings.split_by, *settings.recording, *settings.categorical)
+    return [name for name in names if name]
 
 
 def read_tables(files: list[DataFile], settings: DataSettings, reading: Reading) -> Table:
-    """All the files' rows as one table."""
-    label = settings.label if settings.task == "classification" else None
-    names = [name for name in (label, settings.owner, *settings.recording, *settings.categorical) if name]
-    tables = [read_table(file.path, settings, reading, as_text=names) for file in files]
+    """All the files' rows as one table, in which a field of their names is a column like any other."""
+    names = text_columns(settings)
+    wanted = [*settings.columns, *names, *settings.label]
+    tables = [
+        with_field_columns(read_table(f.path, settings, reading, as_text=names), f, wanted) for f in files
+    ]
     if settings.columns and len(tables) > 1:
-        tables = _common_columns(tables, [*settings.columns, *names, *filter(None, [settings.label])])
+        tables = _common_columns(tables, wanted)
     table = join(tables)
     reading.rows = len(table)
     return table
+
+
+def with_field_columns(table: Table, file: DataFile, wanted: Iterable[str]) -> Table:
+    added, present = [], {folded(column.name) for column in table.columns}
+    for name, value in file.fields.items():
+        if folded(name) in present:
+            raise InputError(f'"{name}" is both a column and a field; rename the field', file=file.path)
+        if folded(name) in map(folded, wanted):
+            (number,) = read_numbers([value], stated=None, usual=".")
+            added.append(Column(name, np.full(len(table), number), np.full(len(table), value, dtype=object)))
+    return replace(table, columns=[*table.columns, *added])
 
 
 def _common_columns(tables: list[Table], wanted: list[str]) -> list[Table]:
@@ -76,17 +122,20 @@ def holds_numbers(column: Column) -> bool:
     return numbers > len(words) or bool(others[words].sum() < 0.1 * len(is_number))
 
 
+def named_roles(
+    table: Table, settings: DataSettings
+) -> tuple[list[Column], Column | None, Column | None, list[Column]]:
+    owner, split = (table.column(name) if name else None for name in (settings.owner, settings.split_by))
+    return list(map(table.column, settings.label)), owner, split, list(map(table.column, settings.recording))
+
+
 def assign_roles(table: Table, settings: DataSettings, reading: Reading) -> Roles:
-    label = table.column(settings.label) if settings.label else None
-    owner = table.column(settings.owner) if settings.owner else None
-    recording = [table.column(name) for name in settings.recording]
-    uses = dict.fromkeys(table.select(settings.ignore), "ignored") | dict.fromkeys(recording, "recording")
-    uses |= {owner: "client" if settings.client else "group"} if owner else {}
-    uses |= {label: "label"} if label else {}
+    roles = Roles([], [], *named_roles(table, settings))
+    uses = dict.fromkeys(table.select(settings.ignore), "ignored") | roles.uses(settings)
 
     categorical = set(table.select(settings.categorical))
     numeric = {column for column in table.columns if column not in categorical and holds_numbers(column)}
-    inputs = [column for column in _candidates(table, label, settings) if column not in uses]
+    inputs = [column for column in _candidates(table, roles.labels, settings) if column not in uses]
     if not settings.columns:
         useless = {c: _why_useless(c, c in numeric, settings) for c in inputs if c not in categorical}
         uses |= {column: "dropped" for column, why in useless.items() if why}
@@ -102,15 +151,15 @@ def assign_roles(table: Table, settings: DataSettings, reading: Reading) -> Role
         left_out = f"; left out: {reading.dropped[-1]}" if reading.dropped else ""
         raise InputError(f"no column is left to learn from{left_out}", file=table.paths[0])
     if settings.window:
-        return Roles(inputs, [], label, owner, recording)
-    return Roles(
-        [c for c in inputs if c in numeric], [c for c in inputs if c not in numeric], label, owner, []
-    )
+        return replace(roles, numeric=inputs)
+    codes = [column for column in inputs if column not in numeric]
+    return replace(roles, numeric=[c for c in inputs if c in numeric], categorical=codes, recording=[])
 
 
-def _candidates(table: Table, label: Column | None, settings: DataSettings) -> list[Column]:
-    if label and any("*" not in name and table.column(name) is label for name in settings.columns):
-        raise InputError(f'"{label.name}" is the label, so it cannot be an input too', key="columns")
+def _candidates(table: Table, labels: list[Column], settings: DataSettings) -> list[Column]:
+    for name in settings.columns:
+        if "*" not in name and (column := table.column(name)) in labels:
+            raise InputError(f'"{column.name}" is the label, so it cannot be an input too', key="columns")
     if settings.columns or settings.join_rows:
         return table.select(settings.columns) or table.columns
     # By name, so that the order of a file's columns changes nothing.
@@ -135,6 +184,11 @@ def _why_useless(column: Column, numeric: bool, settings: DataSettings) -> str |
     return None
 
 
+def is_index(column: Column) -> bool:
+    named = folded(column.name) in _COUNTERS | {"cycle"}
+    return _is_counter("index" if named else column.name, column.numbers, loosely=False)
+
+
 def _is_counter(name: str, values: NDArray[np.float64], *, loosely: bool) -> bool:
     """Whether the values rise like an index or a clock, which may start again with each recording."""
     with np.errstate(invalid="ignore", over="ignore"):
@@ -149,9 +203,8 @@ def _is_counter(name: str, values: NDArray[np.float64], *, loosely: bool) -> boo
 def good_rows(table: Table, roles: Roles, settings: DataSettings, reading: Reading) -> NDArray[np.bool_]:
     """The rows with every needed cell. Any other stops the reading, unless `drop_bad` is set."""
     numeric, named = list(roles.numeric), [*roles.categorical, *roles.recording]
-    if roles.label:
-        (numeric if settings.task == "regression" else named).append(roles.label)
-    bad, problem = table.bad_cells(numeric, [*named, roles.owner] if roles.owner else named)
+    (numeric if settings.task == "regression" else named).extend(roles.labels)
+    bad, problem = table.bad_cells(numeric, [*named, *filter(None, [roles.owner, roles.split])])
     if problem is None:
         return ~bad
     if problem.remedy == "categorical" and not settings.window:

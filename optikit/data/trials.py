@@ -1,0 +1,277 @@
+"""Choosing a window and features by quick trials, which never see the samples that will be tested on.
+
+A kernel ridge regression stands in for the network, as it fits in a few hundredths of a second. The work
+is bounded by counts and never by the clock, so the same data gives the same choice.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from optikit.core.errors import InputError
+from optikit.data.dataset import Dataset, classes_and_splits
+from optikit.data.examples import Examples
+from optikit.data.features import Channels, Features, SignalEncoder, channel_scaling
+from optikit.data.reading import Reading
+from optikit.data.scaling import Scaling
+from optikit.data.settings import DataSettings, features_named
+from optikit.data.splits import TEST, TRAIN, VALIDATION
+from optikit.data.targets import Classes, Heads, chosen_classes
+from optikit.data.windows import (
+    Recording,
+    Signals,
+    Stretch,
+    split_recordings,
+    window_recordings,
+    window_targets,
+)
+
+Keys = dict[str, Any]
+
+_WINDOWS = tuple(2**power for power in range(4, 16))
+_LONGEST_RAW = 512  # values in a window; a small network learns little from more
+_SHORTEST_ENVELOPE = 128
+_CARRIER_WINDOW = 8_192
+_FEWEST_WINDOWS_A_CLASS = 20
+_MOST_SAMPLES = (1_000, 600)  # to fit, and to score
+_MOST_VALUES = 6_000_000  # in the windows that are fitted on
+_VALIDATION_SHARE = 0.25
+_TIE = 0.002  # of accuracy or R²; the simpler of two trials this close wins
+_ENOUGH_HELD_OUT = 80
+_WORTH_COARSENESS = 0.005
+_BANDS = (16, 32, 64, 128)
+_FEATURE_SETS = (
+    "statistics", "bands", "envelope", "bands+statistics", "bands+envelope",
+    "bands+envelope+statistics", "raw",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Trial:
+    keys: Keys
+    score: float  # accuracy or R² on the validation samples
+    error: float  # their mean squared error, which tells apart trials that are all right every time
+    width: int
+    coarse: bool  # its window leaves so few held-out samples that a study's scores would be rough
+
+
+class Bench:
+    """Training and validation samples of one length, on which features are tried."""
+
+    def __init__(
+        self,
+        channels: Sequence[Channels],
+        targets: Sequence[NDArray[Any]],
+        classes: Classes | None,
+        settings: DataSettings,
+        *,
+        coarse: bool = False,
+    ) -> None:
+        self.coarse = coarse
+        self._channels, self._targets, self._classes, self.settings = channels, targets, classes, settings
+        self.lengths: list[int] = [channel.shape[1] for channel in channels[TRAIN]]
+        self._scaling = channel_scaling([channels[TRAIN]])
+        self._extracted: dict[Features, list[NDArray[np.float64]]] = {}
+
+    def attempt(self, **keys: Any) -> Trial | None:
+        """None where the samples are too short for such features."""
+        try:
+            features = Features.of(self.settings.changed(steps=None, **keys), self.lengths)
+        except InputError:
+            return None
+        parts = [self._extract(replace(features, names=(name,))) for name in features.names]
+        train, validation = (np.hstack(split) for split in zip(*parts, strict=True))
+        heads = self._classes.heads if self._classes else None
+        score, error = _fit_and_score((train, validation), self._targets, heads, classify=bool(self._classes))
+        window = {"window": self.settings.window} if self.settings.window else {}
+        return Trial(window | keys, score, error, train.shape[1], self.coarse)
+
+    def _extract(self, features: Features) -> list[NDArray[np.float64]]:
+        """Each kind is worked out once, whatever it is joined with."""
+        if features.names != ("envelope",):
+            features = replace(features, carrier=Features.carrier)
+        if features not in self._extracted:
+            encoder = SignalEncoder(self._scaling, features)
+            splits = [encoder.extract([own]).reshape(len(own[0]), -1) for own in self._channels]
+            scaling = Scaling.fit(splits[:1], least_spread=1e-7)
+            self._extracted[features] = [(split - scaling.mean) / scaling.scale for split in splits]
+        return self._extracted[features]
+
+
+def _fit_and_score(
+    inputs: Sequence[NDArray[Any]], targets: Sequence[NDArray[Any]], heads: Heads | None, *, classify: bool
+) -> tuple[float, float]:
+    from sklearn.kernel_ridge import KernelRidge
+
+    def kernel(rows: NDArray[Any]) -> NDArray[Any]:
+        products = rows @ inputs[TRAIN].T / rows.shape[1]
+        distances = (
+            np.square(rows).mean(axis=1)[:, None] + np.square(inputs[TRAIN]).mean(axis=1) - 2 * products
+        )
+        return np.asarray(products + np.exp(-distances))
+
+    train, validation = targets
+    if train.ndim == 1:
+        flags = np.eye(max(train.max(), validation.max()) + 1)
+        train, validation = flags[train], flags[validation]
+    centre, spread = train.mean(axis=0), 1 if classify else np.maximum(train.std(axis=0), 1e-300)
+    model = KernelRidge(alpha=0.1, kernel="precomputed").fit(kernel(inputs[TRAIN]), (train - centre) / spread)
+    predicted, actual = model.predict(kernel(inputs[VALIDATION])), (validation - centre) / spread
+    error = float(np.square(predicted - actual).mean())
+    if not classify:
+        return 1 - error / max(float(actual.var(axis=0).mean()), 1e-12), error
+    return float(
+        (chosen_classes(predicted + centre, heads) == chosen_classes(validation, heads)).mean()
+    ), error
+
+
+def try_features(
+    benches: Callable[[int | None], Bench], windows: Sequence[int | None], given: Keys
+) -> list[Trial]:
+    """Every trial that was made, the chosen one first. Keys in `given` are the user's, and stay."""
+    sets = [features_named(given["features"])] if "features" in given else _FEATURE_SETS
+    tuned: Keys = {}
+    if "carrier" not in given and any("envelope" in name for name in sets):
+        moderate = [window for window in windows if (window or 0) <= _CARRIER_WINDOW] or windows[:1]
+        tuned = _best_carrier(benches(moderate[-1]))
+    trials = []
+    for window in windows:
+        bench = benches(window)
+        for name in sets if len(sets) == 1 else filter(lambda name: _worth_trying(name, bench), sets):
+            trials.append(bench.attempt(features=name, **(tuned if "envelope" in name else {})))
+    if not (made := [trial for trial in trials if trial]):
+        return []
+    best = _chosen(made)
+    if "bands" not in given and best.keys["features"] not in ("raw", "statistics"):
+        bench, keys = benches(best.keys.get("window")), {k: x for k, x in best.keys.items() if k != "window"}
+        finer = [trial for bands in _BANDS if (trial := bench.attempt(**keys, bands=bands))]
+        made = [*(trial for trial in made if trial is not best), *finer]
+        best = _chosen(finer)
+    return [best, *sorted((trial for trial in made if trial is not best), key=lambda trial: -trial.score)]
+
+
+def _worth_trying(name: str, bench: Bench) -> bool:
+    if name == "raw":
+        return min(bench.lengths) * len(bench.lengths) <= _LONGEST_RAW
+    return "envelope" not in name or max(bench.lengths) >= _SHORTEST_ENVELOPE
+
+
+def _chosen(trials: Sequence[Trial]) -> Trial:
+    """Of the trials that tie with the best and err not much more, the shortest and then the narrowest."""
+    scores = [trial.score - _WORTH_COARSENESS * trial.coarse for trial in trials]
+    tied = [trial for trial, score in zip(trials, scores, strict=True) if score >= max(scores) - _TIE]
+    least = min(trial.error for trial in tied)
+    sure = [trial for trial in tied if trial.error <= max(1.25 * least, least + _TIE)]
+    return min(sure, key=lambda trial: (trial.keys.get("window", 0), trial.width))
+
+
+def _best_carrier(bench: Bench) -> Keys:
+    """Impacts ring a resonance somewhere, so halves, quarters and eighths of the spectrum are tried."""
+    if max(bench.lengths) < 8 * _SHORTEST_ENVELOPE:
+        return {}
+    top = (bench.settings.rate or 1) / 2
+    bands = [[top * low / (2 * n), top * (low + 2) / (2 * n)] for n in (2, 4, 8) for low in range(2 * n - 1)]
+    trials = [bench.attempt(features="envelope", **keys) for keys in [{}, *({"carrier": b} for b in bands)]]
+    best = min(filter(None, trials), key=lambda trial: trial.error, default=None)
+    return {"carrier": best.keys["carrier"]} if best and "carrier" in best.keys else {}
+
+
+def _spread(count: int, split: int, values: int) -> NDArray[np.int64]:
+    most = min(_MOST_SAMPLES[split], max(_MOST_VALUES // values // (split + 1), 100))
+    return np.arange(min(count, most)) * count // min(count, most)
+
+
+def bench_of_samples(examples: Examples, settings: DataSettings) -> Bench:
+    """For cycles and arrays, whose windows are cut already."""
+    assert examples.channels
+    classes, splits = classes_and_splits(examples, settings)
+    targets, values = (
+        classes.targets if classes else examples.targets,
+        sum(c.shape[1] for c in examples.channels),
+    )
+    rows = [np.flatnonzero(splits == split) for split in (TRAIN, VALIDATION)]
+    rows = [own[_spread(len(own), split, values)] for split, own in enumerate(rows)]
+    channels = [[channel[own] for channel in examples.channels] for own in rows]
+    return Bench(channels, [targets[own] for own in rows], classes, settings)
+
+
+class BlindRecordings:
+    """Recordings without any instant that one of `windows` would put in the test split."""
+
+    def __init__(self, signals: Signals, settings: DataSettings, *, fixed: bool) -> None:
+        self._channels, self._settings = signals.channels, settings
+        used, self._classes, splits = split_recordings(signals.recordings, settings, Reading())
+        self.windows = [splits[TRAIN][0].window] if fixed else self._affordable(used, splits)
+        ends = [len(recording.values) for recording in used]
+        self._instants = sum(ends)
+        for window in self.windows:
+            for stretch in split_recordings(used, settings.changed(window=window, steps=None), Reading())[2][
+                TEST
+            ]:
+                ends[stretch.number] = min(ends[stretch.number], stretch.span.start or 0)
+        self._splits = self._blind(splits, ends)
+
+    def bench(self, window: int | None) -> Bench:
+        assert window
+        channels, targets = [], []
+        for split, stretches in enumerate(self._splits):
+            cut = [replace(each, window=window, stride=max(window // 4, 1)) for each in stretches]
+            taken = _spread(sum(map(len, cut)), split, window * len(self._channels))
+            starts = np.cumsum([0, *map(len, cut)])
+            own = [taken[(low <= taken) & (taken < high)] - low for low, high in pairwise(starts)]
+            parts = [
+                [channel[rows] for channel in each.channels] for each, rows in zip(cut, own, strict=True)
+            ]
+            channels.append([np.concatenate(part) for part in zip(*parts, strict=True)])
+            targets.append(window_targets(cut, self._classes)[taken])
+        settings = self._settings.changed(window=window, steps=None)
+        coarse = self._instants * settings.test / window < _ENOUGH_HELD_OUT
+        return Bench(channels, targets, self._classes, settings, coarse=coarse)
+
+    def dataset(self, settings: DataSettings) -> Dataset:
+        """A data set for trial trainings. Its test samples are its validation samples again."""
+        recordings = [
+            replace(
+                each.recording,
+                values=each.values,
+                targets=None if each.recording.targets is None else each.recording.targets[each.span],
+                split=split,
+            )
+            for split, own in enumerate([*self._splits, self._splits[VALIDATION]])
+            for each in own
+        ]
+        return window_recordings(
+            recordings, self._channels, settings.changed(split=None, held_out={}), Reading()
+        )
+
+    def _affordable(self, used: Sequence[Recording], splits: Sequence[Sequence[Stretch]]) -> list[int]:
+        """Windows that fit every recording, and leave each class enough of them."""
+        cut = {each.number for split in splits for each in split if each.span != slice(None)}
+        room = min(len(each.values) // (5 if number in cut else 1) for number, each in enumerate(used))
+        lengths = [len(each.values) for each in used]
+        single = self._classes is not None and self._classes.names is not None
+        totals = (
+            np.bincount(self._classes.targets, lengths) if self._classes and single else [sum(lengths) / 5]
+        )
+        longest = min(room, float(np.median(totals)) / _FEWEST_WINDOWS_A_CLASS)
+        windows = [window for window in _WINDOWS if window <= longest]
+        if not cut and room <= min(longest, _WINDOWS[-1]) and room not in windows:
+            windows.append(room)
+        return windows or [min(splits[TRAIN][0].window, max(2 ** int(math.log2(max(room, 1))), 2))]
+
+    def _blind(self, splits: Sequence[Sequence[Stretch]], ends: Sequence[int]) -> list[list[Stretch]]:
+        """Where a recording is split in time, the trials take a larger share of it for validation."""
+        train = {each.number: replace(each, span=slice(0, ends[each.number])) for each in splits[TRAIN]}
+        validation = []
+        for each in splits[VALIDATION]:
+            start, end = 0, ends[each.number]
+            if each.number in train:
+                start = end - max(round(_VALIDATION_SHARE * end), self.windows[-1])
+                train[each.number] = replace(each, span=slice(0, start))
+            validation.append(replace(each, span=slice(start, end)))
+        return [list(train.values()), validation]

@@ -1,0 +1,86 @@
+"""A model kind and a learning rate for new data, chosen by short federated trainings."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from optikit.data import Dataset
+from optikit.data.names import counted
+from optikit.federated.models.description import model_cost
+from optikit.federated.objective import FederatedObjective
+from optikit.federated.settings import ModelSettings
+
+RATES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
+_FIRST_RATE = RATES.index(0.1)
+_AS_GOOD = 0.01  # of validation loss; a later, more costly model must be better by more
+_USUAL_WORK = 50_000  # multiply-adds for one sample
+
+Keys = dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    data: Keys  # the keys of [data] that make its samples
+    model: Keys
+    dataset: Dataset
+
+    @property
+    def name(self) -> str:
+        return f"{self.model['kind']}, {counted(self.model.get('depth', 1), 'layer')}"
+
+    def rounds(self, usual: int) -> int:
+        """A costly model gets a shorter trial."""
+        cost = model_cost(ModelSettings.parse(self.model), self.dataset.input_shape, self.dataset.outputs)
+        return min(usual, max(usual * _USUAL_WORK // cost.multiply_adds, 2))
+
+
+def candidates_for(choices: Sequence[tuple[Keys, Dataset]]) -> list[Candidate]:
+    """The cheaper models come first."""
+    candidates = []
+    for data, dataset in choices:
+        steps = dataset.input_shape[0] if len(dataset.input_shape) == 2 else 1
+        kinds = [("mlp", 1), ("mlp", 2)] if steps == 1 else [("rnn", 1), ("gru", 1), ("mlp", 1)]
+        if dataset.features == "spectrogram" or (steps > 1 and len(choices) > 1):
+            kinds = kinds[:2] if data is choices[0][0] else kinds[:1]
+        models = [{"kind": kind, "hidden_size": 32} | ({"depth": n} if n > 1 else {}) for kind, n in kinds]
+        candidates += [Candidate(data, model, dataset) for model in models]
+    return candidates
+
+
+@dataclass(frozen=True, eq=False)
+class ModelTrial:
+    candidate: Candidate
+    learning_rate: float
+    loss: float
+    score: float  # accuracy or R²
+
+
+Build = Callable[[Candidate, float], FederatedObjective]
+
+
+def try_models(candidates: Sequence[Candidate], build: Build) -> list[ModelTrial]:
+    """Each candidate at its best rate, the chosen one first."""
+    trials = [_at_best_rate(candidate, build) for candidate in candidates]
+    least = min(trial.loss for trial in trials)
+    chosen = next(trial for trial in trials if trial.loss <= least + _AS_GOOD)
+    return [chosen, *(trial for trial in trials if trial is not chosen)]
+
+
+def _at_best_rate(candidate: Candidate, build: Build) -> ModelTrial:
+    """Go up the ladder of rates while that helps, or else down."""
+    best = first = _train(candidate, RATES[_FIRST_RATE], build)
+    for ladder in (RATES[_FIRST_RATE + 1 :], RATES[_FIRST_RATE - 1 :: -1]):
+        for rate in ladder if best is first else ():
+            trial = _train(candidate, rate, build)
+            if trial.loss < best.loss:
+                best = trial
+            elif math.isfinite(best.loss) or rate > best.learning_rate:
+                break
+    return best
+
+
+def _train(candidate: Candidate, rate: float, build: Build) -> ModelTrial:
+    metrics = build(candidate, rate).evaluate({}).metrics
+    loss, score = metrics.get("loss", math.nan), metrics.get("accuracy", metrics.get("r2", math.nan))
+    return ModelTrial(candidate, rate, loss if math.isfinite(loss) else math.inf, score)
