@@ -98,7 +98,7 @@ def arrays(folder):
 )
 def test_init_writes_a_study_that_runs(optikit, tmp_path, make, options):
     assert "Next: optikit run my-plant" in optikit("init", "--data", make(tmp_path / "my plant"), *options)
-    assert {"learning_rate", "global_rounds"} <= set(ok.load_space("my-plant"))
+    assert {"learning_rate", "global_rounds"} <= set(ok.load_objective("my-plant").space)
     assert "edge_rounds" in optikit("run", "my-plant", *QUICK)
 
 

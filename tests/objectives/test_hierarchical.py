@@ -200,7 +200,7 @@ def test_the_fan_learns_and_its_priority_matters(real_data):
         ("model", {"factory": "net:build", "options": {"a": 1}}, {"kind": "mlp"}, {"factory": None}),
         ("partition", {"kind": "dirichlet", "alpha": 2}, {"kind": "iid"}, {"kind": "iid"}),
         ("partition", {"kind": "dirichlet", "alpha": 2}, {"kind": "dirichlet"}, {"alpha": 2}),
-        ("data", {"label_from": "file"}, {"label": "state"}, {"label": "state", "label_from": None}),
+        ("data", {"label_from": "file"}, {"label": "state"}, {"label": ("state",), "label_from": None}),
         ("deployment", {"edge_of": [0], "capacity": 2}, {"timings": "t.csv"}, {"edge_of": (), "capacity": 2}),
     ],
 )
