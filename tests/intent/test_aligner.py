@@ -9,7 +9,7 @@ import pytest
 import soundfile
 import torch
 from PIL import Image
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 
 from optikit.core.errors import InputError
 from optikit.intent import Catalogue, IncompleteIntentError, load_aligner, train_aligner, translate
@@ -146,6 +146,11 @@ def test_a_file_of_format_1_predicts_as_on_the_day_it_was_written():
     steps = torch.linspace(-1, 1, 12).reshape(3, 4)
     chances = kept.predict({"text": steps, "audio": steps**2, "image": -steps})
     assert chances["entity"] == pytest.approx({"camera": 0.47588, "conveyor": 0.57427}, abs=1e-4)
+
+
+def test_the_entity_probe_keeps_its_name_of_format_1(path, aligner, tmp_path):
+    aligner.save(tmp_path / "again")
+    assert torch.equal(load_file(tmp_path / "again")["witness"], load_file(path)["witness"])
 
 
 def test_files_that_are_no_aligners(path, tmp_path):
