@@ -23,6 +23,7 @@ from optikit.study.result import Result, Trial
 
 if TYPE_CHECKING:
     from optikit.report.results import StudyResults, read_study, run_study
+    from optikit.study.recommended import Recommended
 
 __version__ = _version("optikit")
 
@@ -40,6 +41,7 @@ __all__ = [
     "OptikitError",
     "Optimizer",
     "Permutation",
+    "Recommended",
     "Request",
     "Result",
     "ResumeError",
@@ -64,4 +66,8 @@ def __getattr__(name: str) -> Any:
         from optikit.report import results
 
         return getattr(results, name)
+    if name == "Recommended":
+        from optikit.study.recommended import Recommended
+
+        return Recommended
     raise AttributeError(f"module 'optikit' has no attribute {name!r}")

@@ -102,7 +102,7 @@ def _print_scenario(conclusions: "Conclusions", findings: "Findings") -> None:
     say(f"{conclusions.record.name}{name}{' (simulated data)' * scenario.simulated}", style="bold")
     if scenario.weights:
         unit = f", time in {scenario.time_unit}" if scenario.time_unit else ""
-        say(f"{wording.formula(scenario.weights)}{unit}")
+        say(f"{wording.formula(scenario.weights, scenario.target)}{unit}")
     if scenario.limits:
         say(f"limits: {wording.limits_in_words(scenario.limits)}")
     say()
@@ -118,7 +118,7 @@ def _print_scenario(conclusions: "Conclusions", findings: "Findings") -> None:
     if len(findings.standings) > 1:
         _paragraph([findings.verdict.text], style="bold")
     heading = "Recommended" if best.pick.feasible else "Nothing meets the limits. Nearest"
-    _wrapped(f"{heading}: {wording.configuration(best.pick.params)}", style="bold")
+    _wrapped(f"{heading}: {wording.configuration(best.params)}", style="bold")
     _paragraph(best.notes or [f"Its score is {wording.number(best.pick.as_json()['score'])}."])
 
 

@@ -1,7 +1,7 @@
 """The outcome of scoring one configuration."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,6 +19,7 @@ class Evaluation:
     metrics: Mapping[str, float] = field(default_factory=dict)
     violation: float = 0.0
     error: str | None = None
+    curves: Mapping[str, Sequence[float]] = field(default_factory=dict, repr=False, compare=False)  # by round
 
     def __post_init__(self) -> None:
         value = None if self.value is None else as_float("the value", self.value)
@@ -54,6 +55,15 @@ def as_float(what: str, number: Any) -> float:
     except (TypeError, ValueError):
         pass
     raise InputError(f"{what} must be one number, got {number!r:.60}")
+
+
+def as_curve(what: str, numbers: Any) -> list[float] | None:
+    """A list, tuple or array as floats. None for anything else, which may be one number."""
+    if not (isinstance(numbers, list | tuple) or getattr(numbers, "ndim", 0) > 0):
+        return None
+    if not len(numbers):
+        raise InputError(f"{what} is an empty curve")
+    return [as_float(f"each round of {what}", number) for number in numbers]
 
 
 def describe_error(error: BaseException) -> str:

@@ -36,6 +36,7 @@ _KEYS_IN_MEMORY = 10_000
 class FederatedLoss(Loss, Generic[ProtocolSettings]):
     """A protocol adds its rounds, and whatever else they depend on. `training` is its [training] table."""
 
+    resumes = True
     protocol: ClassVar[str]
     time_params: ClassVar[tuple[str, ...]] = ()  # parameters that change the time alone
     rounds_param: ClassVar[str | None] = "global_rounds"

@@ -18,12 +18,14 @@ from optikit.federated.models.description import model_cost, model_identity
 from optikit.federated.models.layers import ModelCost
 from optikit.federated.models.references import anchored_reference
 from optikit.federated.settings import ModelSettings
+from optikit.objectives.base import Objective
 from optikit.objectives.charts import Description, learning_curves
 from optikit.objectives.files import Loading, ObjectiveFile
 from optikit.objectives.loss_time import LossTimeObjective, Weights
 from optikit.space import Choice, Dimension, Fixed, Float, Int, Params, Permutation, Space
 
 LossOn = Literal["validation", "train"]
+_Score = TypeVar("_Score")
 
 
 class Timer(Protocol):
@@ -60,12 +62,20 @@ class FederatedObjective(LossTimeObjective):
         )
 
     def metrics_of(self, training: Training, key: LossKey) -> dict[str, float]:
-        metrics = training.after(key.rounds)
+        return self._named(training.after(key.rounds))
+
+    def curves_of(self, training: Training, key: LossKey) -> dict[str, list[float]]:
+        curves = super().curves_of(training, key) if self.rounds_param else {}
+        return curves and self._named(
+            {k: x for k, x in curves.items() if k.startswith(("train", "validation"))}
+        )
+
+    def _named(self, scores: Mapping[str, _Score]) -> dict[str, _Score]:
         named = {
             name if name == "validation_loss" else name.removeprefix("validation_"): x
-            for name, x in metrics.items()
+            for name, x in scores.items()
         }
-        return {"loss": metrics[f"{self.loss_on}_loss"], **named}
+        return {"loss": scores[f"{self.loss_on}_loss"], **named}
 
     def identity(self) -> dict[str, Any]:
         loss = self.loss
@@ -142,10 +152,22 @@ class FederatedFile(ObjectiveFile):
     time_weight: float = 0.4
     time_scale: float
     loss_on: LossOn = "validation"
+    target: Any = None  # a table makes the time to reach it the score
     training_seed: int = Field(default=0, ge=0, lt=2**63)
     data: DataSettings = Field(default_factory=lambda: DataSettings.parse({}))
     partition: PartitionSettings = Field(default_factory=lambda: PartitionSettings.parse({}))
     model: ModelSettings = Field(default_factory=ModelSettings)
+
+    def load(self, loading: Loading) -> Objective:
+        objective = self.build(loading)
+        if self.goal() is not None:
+            assert isinstance(objective, FederatedObjective)
+            with located(loading.path):
+                objective.aim_at(self.goal())
+        return objective
+
+    def goal(self) -> Any:
+        return self.target
 
     def weights(self, loading: Loading) -> Weights:
         with located(loading.path):

@@ -75,6 +75,10 @@ class ObjectiveFile(OverridableFile):
     @abstractmethod
     def build(self, loading: Loading) -> Objective: ...
 
+    def load(self, loading: Loading) -> Objective:
+        """What `build` gives, with whatever the keys that several kinds share add to it."""
+        return self.build(loading)
+
 
 def _sized(table: Mapping[str, Any], size: int | None) -> Mapping[str, Any]:
     """A priority with no size has one place for each client."""
@@ -135,7 +139,7 @@ def open_objective(
     parameters = loading.parameter_names() if given else []
     overrides: dict[str, Any] = reduce(merge, (_aimed_at_space(one, parameters, reader) for one in given), {})
     space_changes = overrides.pop("space", {})
-    return reader.read(path, content, overrides).build(replace(loading, space_changes=space_changes))
+    return reader.read(path, content, overrides).load(replace(loading, space_changes=space_changes))
 
 
 def _aimed_at_space(

@@ -1,5 +1,6 @@
 """The expensive half of a score: what is trained, under which key, and what comes of it."""
 
+import math
 import time
 import uuid
 from abc import ABC, abstractmethod
@@ -9,7 +10,7 @@ from typing import Any
 
 from optikit.cache.table import LossKey, Training
 from optikit.core.errors import InputError
-from optikit.core.evaluation import as_float
+from optikit.core.evaluation import as_curve, as_float
 from optikit.core.fingerprints import fingerprint, is_plain, names_itself
 from optikit.core.values import digest_of, plain
 from optikit.space import Params
@@ -28,6 +29,9 @@ class Job:
 class Loss(ABC):
     """Runs trainings. It is all that a worker receives, so it holds no table and no timings."""
 
+    seed = 0  # of a job that names none
+    resumes = False  # whether more rounds cost only the difference
+
     @abstractmethod
     def key(self, job: Job) -> LossKey:
         """Covers all that the outcome depends on, and nothing else."""
@@ -37,31 +41,52 @@ class Loss(ABC):
 
 
 class FunctionLoss(Loss):
-    """A user's function, which returns the loss or a dict of metrics with "loss" among them."""
+    """A user's function, which returns the loss or a dict of metrics with "loss" among them.
 
-    def __init__(self, function: Callable[[Params], Any], name: str | None, version: str | None) -> None:
-        self.function = function
-        self._family = {"name": name, "version": version}
+    Each of those is a number or a curve. A `noisy` function is also given `seed`. With `rounds`, the name of
+    the parameter that counts them, a curve answers every shorter training.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        name: str | None,
+        version: str | None,
+        *,
+        noisy: bool = False,
+        rounds: str | None = None,
+    ) -> None:
+        self.function, self._noisy, self._rounds = function, noisy, rounds
+        self._family = {"name": name, "version": version} | ({"rounds": rounds} if rounds else {})
         self._objects: list[tuple[Any, str]] = []  # each with what tells it from others
 
     def key(self, job: Job) -> LossKey:
-        described = plain(job.params)
+        own = self._family | ({"seed": job.seed or self.seed} if self._noisy else {})
+        rounds = job.params[self._rounds] if self._rounds else 0
+        described = plain({name: value for name, value in job.params.items() if name != self._rounds})
         objects = {name: value for name, value in job.params.items() if not is_plain(value)}
-        family, digest = digest_of(self._family), digest_of([self._family, described, None])
+        family, digest = digest_of(own), digest_of([own, described, None])
         if not objects:
-            return LossKey(family, described, digest)
+            return LossKey(family, plain(job.params), digest, rounds)
         contents = {name: self._content_of(value) for name, value in objects.items()}
         former = digest if all(map(self._named_alone, objects.values())) else None
-        return LossKey(family, described, digest_of([self._family, described, contents]), former=former)
+        return LossKey(
+            family, plain(job.params), digest_of([own, described, contents]), rounds, former=former
+        )
 
     def train(self, job: Job) -> Training:
         started = time.perf_counter()
-        result = self.function(dict(job.params))
-        metrics = dict(result) if isinstance(result, Mapping) else {"loss": result}
+        result = self.function(dict(job.params), **({"seed": job.seed or self.seed} if self._noisy else {}))
+        metrics = (
+            {str(name): x for name, x in result.items()} if isinstance(result, Mapping) else {"loss": result}
+        )
         if "loss" not in metrics:
-            raise InputError(f'the metrics must include "loss", got {", ".join(map(str, metrics))}')
-        numbers = {str(name): as_float(f"the {name}", value) for name, value in metrics.items()}
-        return Training(numbers, seconds=time.perf_counter() - started)
+            raise InputError(f'the metrics must include "loss", got {", ".join(metrics)}')
+        curves = {name: curve for name, x in metrics.items() if (curve := as_curve(f"the {name}", x))}
+        numbers = {name: as_float(f"the {name}", x) for name, x in metrics.items() if name not in curves}
+        if self._rounds:
+            curves = _whole(curves, numbers, self._rounds, job.params[self._rounds])
+        return Training(numbers, curves, seconds=time.perf_counter() - started)
 
     def take_note_of(self, values: Sequence[Any]) -> None:
         """Read the objects that a parameter may take now, before a training can change them.
@@ -83,3 +108,20 @@ class FunctionLoss(Loss):
     def _named_alone(self, value: Any) -> bool:
         """Whether the description, by which format 1 keyed an object, means this one and no other."""
         return names_itself(value) and sum(plain(known) == plain(value) for known, _ in self._objects) == 1
+
+
+def _whole(
+    curves: dict[str, list[float]], numbers: dict[str, float], rounds_param: str, rounds: int
+) -> dict[str, list[float]]:
+    """Curves with a number for each round. A training that diverged may have stopped early."""
+    if "loss" in numbers and math.isfinite(numbers["loss"]):
+        raise InputError(f'with rounds="{rounds_param}" the loss must be a curve, one number for each round')
+    if "loss" in numbers or not math.isfinite(curves["loss"][-1]):
+        begun = {"loss": curves.get("loss", []), **curves}
+        return {name: curve + [math.nan] * (rounds - len(curve)) for name, curve in begun.items()}
+    for name, curve in curves.items():
+        if len(curve) < rounds:
+            raise InputError(
+                f"{rounds_param} is {rounds}, but the curve of the {name} has {len(curve)} numbers"
+            )
+    return curves

@@ -11,9 +11,10 @@ from optikit.cache.table import DiskTable, LossKey, LossTable, MemoryTable, Trai
 from optikit.core.errors import InputError, located, unknown
 from optikit.core.evaluation import Evaluation, as_float
 from optikit.core.values import finite_number
-from optikit.objectives.base import Objective, Request, function_name
+from optikit.objectives.base import Objective, Request, check_noisy, function_name
 from optikit.objectives.loss import FunctionLoss, Job, Loss
-from optikit.space import Params, Space
+from optikit.objectives.target import Target
+from optikit.space import Choice, Fixed, Int, Params, Space
 
 CLAIM_POLL_SECONDS = 0.05
 
@@ -44,16 +45,20 @@ class LossTimeObjective(Objective):
     `loss` is given a dict of the `loss_params` alone, once for each distinct set of them, and returns the
     loss or a dict of metrics with "loss" among them. `time` is given every parameter. With a `name` and a
     `version`, losses outlive the process in the loss table. `loss_floor` is a value that no loss is below.
+
+    A `noisy` loss is also given `seed`. `rounds` names the parameter that counts the rounds; the loss then
+    returns curves. With a `target`, such as `{"accuracy": 0.9}`, the score is the time to reach and hold it.
     """
 
     time_is_free = True  # False where `time` only estimates what the training's metrics then tell
+    goal: Target | None = None  # with one, the score is the time to reach it
     identity_covers_time = False  # a user's `time` can change with nothing else to show for it
 
     def __init__(
         self,
         space: Mapping[str, Any],
         *,
-        loss: Callable[[Params], Any] | Loss,
+        loss: Callable[..., Any] | Loss,
         loss_params: Sequence[str],
         time: Callable[[Params], float],
         loss_weight: float = 0.6,
@@ -62,20 +67,36 @@ class LossTimeObjective(Objective):
         loss_floor: float | None = None,
         name: str | None = None,
         version: object = None,
+        noisy: bool = False,
+        rounds: str | None = None,
+        target: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__(space, name=name, version=version)
         if not callable(time) or not (callable(loss) or isinstance(loss, Loss)):
             raise InputError("loss and time must be functions of a dict of parameters")
         if isinstance(loss_params, str):
             raise InputError(f'loss_params must be a list of names, such as ["{loss_params}"]')
-        self.loss = loss if isinstance(loss, Loss) else FunctionLoss(loss, name, self.version)
+        if not isinstance(loss, Loss):
+            noisy = check_noisy(noisy, loss)
+        self.loss = (
+            loss
+            if isinstance(loss, Loss)
+            else FunctionLoss(loss, name, self.version, noisy=noisy, rounds=rounds)
+        )
+        self.takes_seed |= noisy
         self.loss_params = tuple(loss_params)
+        if rounds is not None:
+            if not isinstance(rounds, str) or rounds not in self.space:
+                raise unknown("parameter", rounds, self.space, key="rounds")
+            self.rounds_param, self.loss_params = rounds, tuple(dict.fromkeys([*loss_params, rounds]))
         self.time = time
         self.weights = Weights(loss_weight, time_weight, time_scale)
         self.loss_floor = None if loss_floor is None else finite_number("loss_floor", loss_floor)
         recognisable = isinstance(loss, Loss) or (name is not None and version is not None)
         self.table: LossTable = DiskTable() if recognisable else MemoryTable()
         self._take_space(self.space)
+        if target is not None:
+            self.aim_at(target)
 
     def evaluate(self, params: Mapping[str, Any] | Request) -> Evaluation:
         request = params if isinstance(params, Request) else Request(params)  # type: ignore[arg-type]
@@ -83,7 +104,7 @@ class LossTimeObjective(Objective):
         time = self.time_of(params, request.seed)
         job = self.job(params, request.seed)
         key = self.loss.key(job)
-        return self.assemble(self._fetch(job, key), key, time)
+        return self.outcome(self._fetch(job, key), key, time, params, request.seed)
 
     def check(self, params: Mapping[str, Any]) -> Params:
         """The rounds may be among the parameters even where the space lacks them, as in a trial's."""
@@ -110,6 +131,53 @@ class LossTimeObjective(Objective):
     def metrics_of(self, training: Training, key: LossKey) -> dict[str, float]:
         return training.after(key.rounds)
 
+    def curves_of(self, training: Training, key: LossKey) -> dict[str, list[float]]:
+        """The metrics that are known round by round, under their names as metrics."""
+        return {name: curve[: key.rounds or None] for name, curve in training.curves.items()}
+
+    def outcome(
+        self, training: Training, key: LossKey, time: float, params: Params, seed: int | None
+    ) -> Evaluation:
+        """The evaluation of a configuration whose whole training takes `time`."""
+        evaluation, curves = self.assemble(training, key, time), self.curves_of(training, key)
+        if curves:
+            evaluation = replace(evaluation, curves=curves)
+        if self.goal is None or self.rounds_param is None or evaluation.value is None:
+            return evaluation
+        if self.goal.metric not in curves:
+            return replace(evaluation, error=str(unknown("curve", self.goal.metric, curves, key="target")))
+        curve, metrics = curves[self.goal.metric], {**evaluation.metrics, "reached": 0.0}
+        needed = self.goal.rounds_needed(curve)
+        if needed is None:
+            return Evaluation(time, metrics, float(self.goal.shortfalls(curve)[-1]), curves=curves)
+        metrics |= {"reached": 1.0, "rounds_to_target": needed}
+        return Evaluation(self.time_of(params | {self.rounds_param: needed}, seed), metrics, curves=curves)
+
+    def aim_at(self, target: Mapping[str, Any]) -> None:
+        goal = Target.parse(target)
+        if self.rounds_param is None or not self.time_is_free:
+            advice = '; name their parameter with rounds="..."' * isinstance(self.loss, FunctionLoss)
+            raise InputError(f"it needs rounds whose time is known beforehand{advice}", key="target")
+        curves = [name for name in self.metric_names or [goal.metric] if name != "time"]
+        if goal.metric not in curves:
+            raise unknown("metric", goal.metric, curves, key="target")
+        self.goal = goal
+
+    def allowed_rounds(self) -> Sequence[int] | None:
+        """The rounds that a configuration may have, in rising order. None where there are none to set."""
+        if self.rounds_param is None:
+            return None
+        dimension = self.space.get(self.rounds_param)
+        if dimension is None:
+            middle = self.space.decode([0.5] * self.space.width)
+            return [self.loss.key(self.job(middle)).rounds]
+        if isinstance(dimension, Int) and dimension.low >= 1:
+            return dimension.values
+        values: Sequence[Any] = dimension.options if isinstance(dimension, Choice | Fixed) else [None]
+        if not all(type(value) is int and value >= 1 for value in values):
+            raise InputError("the rounds must be whole numbers from 1 upward", key=self.rounds_param)
+        return sorted(set(values))
+
     def assemble(self, training: Training, key: LossKey, time: float) -> Evaluation:
         metrics = {**self.metrics_of(training, key), "time": time}
         if not math.isfinite(metrics["loss"]):
@@ -131,14 +199,16 @@ class LossTimeObjective(Objective):
                 known[loss_space.pack(params)] = params, self.metrics_of(training, key)
         return list(known.values())
 
-    def recall(self, packed: bytes, metrics: Mapping[str, float], seconds: float) -> None:
+    def recall(
+        self, request: Request, metrics: Mapping[str, float], curves: Mapping[str, Any], seconds: float
+    ) -> None:
         """Take a stored trial's loss back in, so that a resumed run does not train it again."""
-        if isinstance(self.table, MemoryTable) and "loss" in metrics:
-            key = self.loss.key(self.job(self.space.unpack(packed)))
+        if isinstance(self.table, MemoryTable) and "loss" in metrics and (curves or not self.rounds_param):
+            key = self.loss.key(self.job(self.params_of(request), request.seed))
+            derived = {"time", *curves, *(("reached", "rounds_to_target") if self.goal else ())}
             if self.table.get(key) is None:
-                self.table.put(
-                    key, Training({k: v for k, v in metrics.items() if k != "time"}, seconds=seconds)
-                )
+                numbers = {name: x for name, x in metrics.items() if name not in derived}
+                self.table.put(key, Training(numbers, curves, seconds))
 
     def cost(self, params: Mapping[str, Any]) -> float | None:
         """The work of training these loss parameters, in any unit but the clock's. None if unknown."""
@@ -153,6 +223,7 @@ class LossTimeObjective(Objective):
 
     def identity(self) -> dict[str, Any]:
         identity = {**super().identity(), **vars(self.weights), "loss_params": sorted(self.loss_params)}
+        identity["goal"] = self.goal and self.goal.describe()
         if self.name is None and isinstance(self.loss, FunctionLoss):
             identity["objective"] = f"{function_name(self.loss.function)} and {function_name(self.time)}"
         return identity
@@ -176,6 +247,8 @@ class LossTimeObjective(Objective):
                     raise unknown("parameter", name, space)
             if isinstance(self.loss, FunctionLoss):
                 self.loss.take_note_of(space[name].options)
+        if isinstance(self.loss, FunctionLoss):
+            self.allowed_rounds()
 
     def _time(self, params: Params, seed: int | None) -> Any:
         return self.time(params)

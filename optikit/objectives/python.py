@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from optikit.config.user_code import callable_in, load_module, module_digest, names_code
-from optikit.core.errors import InputError
+from optikit.core.errors import InputError, located
 from optikit.objectives.base import FunctionObjective, Objective
 from optikit.objectives.files import Loading, ObjectiveFile
 from optikit.objectives.loss_time import LossTimeObjective
@@ -20,6 +21,8 @@ class PythonFile(ObjectiveFile):
     loss_weight: float | None = None
     time_weight: float | None = None
     time_scale: float | None = None
+    noisy: bool = False
+    target: dict[str, Any] | None = None
 
     paths = ("function",)
 
@@ -37,9 +40,18 @@ class PythonFile(ObjectiveFile):
             if isinstance(target, Objective):
                 objective = target.with_space(space)
             else:
-                objective = FunctionObjective(target, space, name=f"{Path(place).name}:{name}")
+                objective = FunctionObjective(
+                    target, space, name=f"{Path(place).name}:{name}", noisy=self.noisy
+                )
         # Without a version, only the source can tell a stored run that the objective has changed.
         objective.version = str(self.version or objective.version or f"source {module_digest(module)}")
+        with located(loading.path):
+            if self.noisy and not objective.takes_seed:
+                raise InputError(f"{self.function} takes no seed; make it with noisy=True", key="noisy")
+            if self.target is not None:
+                if not isinstance(objective, LossTimeObjective):
+                    raise InputError(f"{self.function} is not a LossTimeObjective", key="target")
+                objective.aim_at(self.target)
         return self._weighted(objective)
 
     def _weighted(self, objective: Objective) -> Objective:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any, ClassVar
 
@@ -13,12 +13,14 @@ from optikit.core.randomness import generator
 from optikit.objectives.base import Request
 from optikit.objectives.limits import apply_limits
 from optikit.optimizers.problem import Problem
+from optikit.optimizers.seeds import first_noise_seed
 from optikit.space import Params
 
 
 class StopReason(StrEnum):
     BUDGET = "budget"
     TRAININGS = "trainings"
+    TOTAL_ROUNDS = "total_rounds"
     EXHAUSTED = "exhausted"
     CALLBACK = "callback"
     TIME_LIMIT = "time_limit"
@@ -54,19 +56,26 @@ class Optimizer(ABC):
         """The algorithm's own settings; a subclass declares its fields."""
 
     needs_structure: ClassVar[bool] = False  # True if it works on a LossTimeObjective only
+    reads_curves: ClassVar[bool] = False  # True to be told `Evaluation.curves`, which are then stored too
+    widens: ClassVar[bool] = False  # True if it starts in `problem.first_space`
 
     def __init__(self, problem: Problem, settings: Any) -> None:
         if self.needs_structure and problem.structure is None:
             raise InputError("this optimizer needs a LossTimeObjective, as it uses loss and time apart")
+        if problem.first_space and not self.widens:
+            raise InputError("this optimizer cannot widen its ranges; auto can", key="widen")
         self.problem = problem
         self.space = problem.space
         self.settings = settings
         self.rng = generator(problem.seed, "search")
         self.evaluations = 0  # candidates handed out
+        self.rounds_trained = 0  # what they cost with nothing in the loss table
+        self.adopted: Sequence[Request] = ()  # what `adopt` is told of, with rounds and seeds
         self.time_calls = 0  # calls of the objective's time function outside evaluations
         self.stopped_by: StopReason | None = None
         self._counts_keys = problem.structure is not None or problem.trainings is not None
-        self._keys: set[Hashable] = set()
+        self._keys: dict[Hashable, int] = {}  # with the most rounds asked of each
+        self._first_seed = first_noise_seed(problem.seed) if problem.noisy and not problem.structure else None
         self._starting_points: list[Params] = []
         self._untold: set[Candidate] = set()
         self._told: dict[int, Evaluation] = {}
@@ -128,8 +137,9 @@ class Optimizer(ABC):
         self.rng = generator(self.problem.seed, "search", len(requests))  # or it would propose them again
         self.evaluations = len(requests)
         self._starting_points = []
-        if self._counts_keys:
-            self._keys = set(map(self.problem.loss_key, requests))
+        self.adopted = requests
+        for request in requests if self._counts_keys else ():
+            self._charge(request, enforce=False)
         self.adopt([request.params for request in requests], evaluations)
 
     def _next_proposals(self) -> Sequence[Params | Request]:
@@ -145,16 +155,15 @@ class Optimizer(ABC):
         return self.propose()
 
     def _admit(self, proposals: Sequence[Params | Request]) -> list[Candidate]:
-        """The proposals that fit both limits, up to the first that does not."""
+        """The proposals that fit all limits, up to the first that does not."""
         batch = []
         for proposal in proposals[: self.problem.budget - self.evaluations]:
             request = proposal if isinstance(proposal, Request) else Request(proposal)
-            if self._counts_keys:
-                key = self.problem.loss_key(request)
-                if key not in self._keys and self.trainings == self.problem.trainings:
-                    self.stopped_by = StopReason.TRAININGS
-                    break
-                self._keys.add(key)
+            if request.seed is None and self._first_seed is not None:
+                request = replace(request, seed=self._first_seed + self.evaluations)
+            if self._counts_keys and (reached := self._charge(request, enforce=True)):
+                self.stopped_by = reached
+                break
             batch.append(
                 Candidate(
                     self.evaluations,
@@ -165,7 +174,30 @@ class Optimizer(ABC):
                 )
             )
             self.evaluations += 1
+        if self._starting_points:
+            self.adopted = [candidate.request for candidate in batch]
         if not proposals:
-            spent = self.trainings == self.problem.trainings
-            self.stopped_by = StopReason.TRAININGS if spent else StopReason.EXHAUSTED
+            self.stopped_by = self._why_nothing_is_left()
         return batch
+
+    def _charge(self, request: Request, *, enforce: bool) -> StopReason | None:
+        """Count a request's training and its rounds, or else name the limit that it would break."""
+        problem, key, rounds = self.problem, self.problem.loss_key(request), self.problem.rounds_of(request)
+        had = self._keys.get(key, 0)
+        resumed = had if problem.structure and problem.structure.resumes else 0
+        more = rounds - resumed if rounds > had else 0
+        if enforce and key not in self._keys and self.trainings == problem.trainings:
+            return StopReason.TRAININGS
+        if enforce and problem.total_rounds and self.rounds_trained + more > problem.total_rounds:
+            return StopReason.TOTAL_ROUNDS
+        self._keys[key] = max(had, rounds)
+        self.rounds_trained += more
+        return None
+
+    def _why_nothing_is_left(self) -> StopReason:
+        problem, allowed = self.problem, self.problem.structure and self.problem.structure.allowed_rounds
+        if self.trainings == problem.trainings:
+            return StopReason.TRAININGS
+        if problem.total_rounds and allowed and self.rounds_trained + allowed[-1] > problem.total_rounds:
+            return StopReason.TOTAL_ROUNDS
+        return StopReason.EXHAUSTED

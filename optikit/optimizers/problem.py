@@ -1,6 +1,6 @@
 """All that an optimizer may know of its task."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -9,6 +9,7 @@ from optikit.core.errors import InputError
 from optikit.objectives.base import Objective, Request
 from optikit.objectives.limits import Limits
 from optikit.objectives.loss_time import LossTimeObjective, Weights
+from optikit.objectives.target import Target
 from optikit.space import Params, Space
 
 KnownLosses = list[tuple[Params, dict[str, float]]]
@@ -31,6 +32,10 @@ class Structure:
     known_losses: Callable[[], KnownLosses]
     rounds_param: str | None
     digest_of: Callable[[Request], str]
+    allowed_rounds: Sequence[int] | None  # in rising order
+    resumes: bool  # whether more rounds cost only the difference
+    own_seed: int
+    target: Target | None
 
     @classmethod
     def of(cls, objective: Objective | None) -> "Structure | None":
@@ -47,6 +52,10 @@ class Structure:
             objective.known_losses,
             objective.rounds_param,
             objective.digest_of,
+            objective.allowed_rounds(),
+            objective.loss.resumes,
+            objective.loss.seed,
+            objective.goal,
         )
 
 
@@ -58,6 +67,9 @@ class Problem:
     trainings: int | None = None
     limits: Limits = field(default_factory=dict)
     structure: Structure | None = None
+    noisy: bool = False  # whether the objective takes a seed
+    total_rounds: int | None = None
+    first_space: Space | None = None  # where the search begins, if it may widen its ranges to `space`
     format_1: bool = False  # the run began in a store of that format, and must propose as it did then
 
     @cached_property
@@ -88,12 +100,24 @@ class Problem:
     def _digests(self) -> dict[Hashable, Hashable]:
         return {}
 
+    def rounds_of(self, request: Request) -> int:
+        """0 where the objective has no rounds."""
+        structure = self.structure
+        if not (structure and structure.rounds_param and structure.allowed_rounds):
+            return 0
+        return request.rounds or request.params.get(structure.rounds_param, structure.allowed_rounds[-1])
+
+    @cached_property
+    def full_trainings(self) -> int:
+        """How many trainings of the greatest length all the limits allow."""
+        allowed = self.structure.allowed_rounds if self.structure else None
+        by_rounds = max(self.total_rounds // allowed[-1], 1) if self.total_rounds and allowed else self.budget
+        return min(self.budget, self.trainings or self.budget, by_rounds)
+
     @cached_property
     def horizon(self) -> int:
-        """How many evaluations the search can count on: the tighter of its two limits."""
-        if self.trainings is None or self.trainings >= self.key_space.count:
-            return self.budget
-        return min(self.budget, self.trainings)
+        """How many evaluations the search can count on: the tightest of its limits."""
+        return self.budget if self.full_trainings >= self.key_space.count else self.full_trainings
 
     def population(self, usual: int) -> int:
         """An algorithm's usual population, shrunk where the horizon would leave it too few generations."""

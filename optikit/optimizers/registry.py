@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 from importlib import metadata
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+from optikit.config.user_code import callable_in, load_module, names_code
 from optikit.core.errors import InputError, located, unknown
 from optikit.core.evaluation import describe_error
 from optikit.core.randomness import MAX_SEED
@@ -27,6 +29,7 @@ _BUILT_IN = {
     "random": "optikit.optimizers.random_search:RandomSearch",
     "grid": "optikit.optimizers.grid:GridSearch",
     "nested": "optikit.optimizers.nested:Nested",
+    "steady": "optikit.optimizers.steady:Steady",
     "optuna:tpe": "optikit.bridges.optuna_optimizers:Tpe",
     "optuna:gp": "optikit.bridges.optuna_optimizers:GaussianProcess",
     "optuna:cmaes": "optikit.bridges.optuna_optimizers:CmaEs",
@@ -45,19 +48,23 @@ def optimizer_names() -> list[str]:
 
 
 def create_optimizer(
-    name: str,
+    name: str | type[Optimizer],
     space: Mapping[str, Any],
     *,
     budget: int,
     seed: int = 0,
     trainings: int | None = None,
+    total_rounds: int | None = None,
     objective: Objective | None = None,
     limits: Mapping[str, Any] | None = None,
     initial: Iterable[Mapping[str, Any]] = (),
     **settings: Any,
 ) -> Optimizer:
     """An optimizer for your own ask/tell loop. Further keywords are the algorithm's settings."""
-    problem = define_problem(space, budget, seed, trainings, objective, limits)
+    problem = define_problem(space, budget, seed, trainings, objective, limits, total_rounds)
+    structure = problem.structure
+    if name == "auto" and structure and structure.resumes and not (structure.target or total_rounds):
+        name = "nested"  # a loop around a federated objective may know nothing of a candidate's seed
     optimizer = build_optimizer(name, problem, settings)
     optimizer.start_from(initial)
     return optimizer
@@ -70,7 +77,10 @@ def define_problem(
     trainings: int | None,
     objective: Objective | None,
     limits: Mapping[str, Any] | None,
+    total_rounds: int | None = None,
 ) -> Problem:
+    if total_rounds is not None and getattr(objective, "rounds_param", None) is None:
+        raise InputError("this objective has no rounds to count; limit its trainings", key="total_rounds")
     parsed_limits = parse_limits(limits)
     known_metrics = getattr(objective, "metric_names", None)
     for metric in parsed_limits:
@@ -83,44 +93,83 @@ def define_problem(
         None if trainings is None else whole_number("trainings", trainings, least=1, most=MAX_BUDGET),
         parsed_limits,
         Structure.of(objective),
+        getattr(objective, "takes_seed", False),
+        None if total_rounds is None else whole_number("total_rounds", total_rounds, least=1, most=MAX_SEED),
     )
 
 
-def build_optimizer(name: str, problem: Problem, settings: Mapping[str, Any]) -> Optimizer:
-    name = choose_optimizer(problem) if name == "auto" else name
+def build_optimizer(name: str | type[Optimizer], problem: Problem, settings: Mapping[str, Any]) -> Optimizer:
+    name = choose_optimizer(problem, settings) if name == "auto" else name
     algorithm = optimizer_class(name)
-    with located(name):
+    with located(name_of(name)):
         return algorithm(problem, algorithm.Settings.parse(settings))
 
 
-def is_plug_in(name: str) -> bool:
+def name_of(optimizer: str | type[Optimizer]) -> str:
+    return optimizer.__name__ if isinstance(optimizer, type) else optimizer
+
+
+def is_plug_in(name: str | type[Optimizer]) -> bool:
     """Whether the algorithm is someone else's code, which may change while optikit does not."""
     return name != "auto" and name not in _BUILT_IN and str(name).partition(":")[0] not in _FAMILIES
 
 
-def optimizer_class(name: str) -> type[Optimizer]:
-    family, _, member = str(name).partition(":")
-    if name in _BUILT_IN:
-        algorithm = resolve_name(_BUILT_IN[name])
-    elif family in _FAMILIES:
-        algorithm = resolve_name(_FAMILIES[family])(member)
-    elif name in (entry_points := metadata.entry_points(group=ENTRY_POINT_GROUP)).names:
-        try:
-            algorithm = entry_points[name].load()
-        except Exception as error:
-            raise InputError(f'the optimizer "{name}" cannot be loaded: {describe_error(error)}') from error
-    else:
-        raise unknown("optimizer", name, optimizer_names())
+def names_own_class(name: object) -> bool:
+    """Whether it is "file.py:Class" or "module:Class"."""
+    ours = {known.partition(":")[0] for known in (*_BUILT_IN, *_FAMILIES)}
+    if not isinstance(name, str) or not names_code(name) or name.partition(":")[0] in ours:
+        return False
+    return name not in metadata.entry_points(group=ENTRY_POINT_GROUP).names
+
+
+def optimizer_class(name: str | type[Optimizer], folder: Path = Path()) -> type[Optimizer]:
+    """A file that the name gives is looked for from `folder`."""
+    algorithm = _look_up(name, folder) if isinstance(name, str) else name
+    shown = name_of(name) if isinstance(name, str | type) else f"{name!r:.60}"
     if not (isinstance(algorithm, type) and issubclass(algorithm, Optimizer)):
-        raise InputError(f'the optimizer "{name}" is not a subclass of optikit.Optimizer')
+        advice = "; pass the class itself" * isinstance(algorithm, Optimizer)
+        raise InputError(f'the optimizer "{shown}" is not a subclass of optikit.Optimizer{advice}')
+    if missing := sorted(algorithm.__abstractmethods__):
+        raise InputError(f'the optimizer "{shown}" lacks {" and ".join(missing)}')
     return algorithm
+
+
+def _look_up(name: str, folder: Path) -> Any:
+    family, _, member = name.partition(":")
+    if name in _BUILT_IN:
+        return resolve_name(_BUILT_IN[name])
+    if family in _FAMILIES:
+        return resolve_name(_FAMILIES[family])(member)
+    if names_own_class(name):
+        if name.endswith(".py"):
+            raise InputError(f'name the class too, as in "{name}:MyOptimizer"')
+        place, _, member = name.rpartition(":")
+        return callable_in(load_module(place, folder), member, place=place, kind="optimizer")
+    if name not in (entry_points := metadata.entry_points(group=ENTRY_POINT_GROUP)).names:
+        raise unknown("optimizer", name, optimizer_names())
+    try:
+        return entry_points[name].load()
+    except Exception as error:
+        raise InputError(f'the optimizer "{name}" cannot be loaded: {describe_error(error)}') from error
 
 
 # The evaluations up to which PSO is clearly ahead of the GA on COCO's suites; see docs/optimizers.md.
 _PSO_LEADS_UP_TO: dict[type, int] = {Float: 500, Int: 100}
 
 
-def choose_optimizer(problem: Problem) -> str:
+def choose_optimizer(problem: Problem, settings: Iterable[str] = ()) -> str:
+    """What `auto` stands for. `settings` that only an earlier choice takes keep it to that choice."""
+    structure = problem.structure
+    if structure is None:
+        steady = problem.noisy or problem.first_space is not None
+    else:
+        has_use = problem.noisy or structure.rounds_param or problem.first_space
+        steady = bool(has_use) and structure.time_is_free
+    if steady and not problem.format_1:
+        own = optimizer_class("steady").Settings.model_fields
+        nested = optimizer_class("nested").Settings.model_fields if structure else {}
+        if all(name in own or name not in nested for name in settings):
+            return "steady"
     if problem.structure is not None:
         return "nested"
     if problem.space.count <= problem.horizon:

@@ -136,6 +136,10 @@ def _rescore(scenario: ScenarioRecord, weights: Mapping[str, float], limits: Lim
             raise unknown("metric", name, metrics, key="limits")
     if weights and scenario.weights is None:
         raise InputError("this study's objective has no loss and time to weigh", key=next(iter(weights)))
+    if weights and scenario.target:
+        raise InputError(
+            "this study's score is the time to its target, which has no weights", key=next(iter(weights))
+        )
     new_weights = scenario.weights and replace(scenario.weights, **weights)
     new_limits = {**scenario.limits, **limits}
     runs = scenario.runs
@@ -152,13 +156,13 @@ def _reweigh(run: RunRecord, weights: Weights) -> RunRecord:
     if good.any():
         pairs = zip(run.metrics["loss"][good].tolist(), run.metrics["time"][good].tolist(), strict=True)
         values[good] = [weights.score(loss, time) for loss, time in pairs]
-    return replace(run, values=values)
+    return replace(run, values=values, recommended=None)
 
 
 def _limit(run: RunRecord, old: Limits, new: Limits) -> RunRecord:
     # A stored violation beyond what the old limits explain is the objective's own, and stays.
     own = np.where(run.violations > _excess(run, old), run.violations, 0)
-    return replace(run, violations=np.maximum(own, _excess(run, new)))
+    return replace(run, violations=np.maximum(own, _excess(run, new)), recommended=None)
 
 
 def _excess(run: RunRecord, limits: Limits) -> Floats:

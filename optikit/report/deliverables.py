@@ -24,7 +24,7 @@ def write_answer(findings: Findings, model: Mapping[str, Any] | None, folder: Pa
     if findings.recommendation:
         facts = findings.as_json()
         best = {**facts["best"], "scenario": facts["name"], "model": None}
-        best |= {key: facts[key] for key in ("simulated", "weights", "limits", "time_unit")}
+        best |= {key: facts[key] for key in ("simulated", "weights", "limits", "target", "time_unit")}
         if model:
             contents = {WEIGHTS: _state_dict(model["weights"]), SOURCE: model["source"].encode()}
             best["model"] = {"source": SOURCE, "weights": WEIGHTS} | {

@@ -25,8 +25,9 @@ class Findings:
     def of(cls, scenario: ScenarioRecord, answer: Mapping[str, Any] | None, *, rescored: bool) -> "Findings":
         complete = set(scenario.complete)
         described = answer["entries"] if answer and not rescored else {}  # other trials lead now
+        judged = answer.get("judged", {}) if answer and not rescored else {}
         standings = [
-            Standing.of(runs, [run for run in runs if run in complete], described.get(label, []))
+            Standing.of(runs, [run for run in runs if run in complete], described.get(label, []), judged)
             for label, runs in scenario.by_label().items()
         ]
         verdict = compare({s.label: s.ranks for s in standings if s.ranks}, paired=scenario.seeds_train)
@@ -39,6 +40,11 @@ class Findings:
         return sorted(self.standings, key=lambda s: (s.median is None, (s.median or 0) * s.runs[0].sign))
 
     @property
+    def judged(self) -> bool:
+        """Whether the runs are compared by their recommendations' scores under fresh seeds."""
+        return bool(self.answer.get("judged")) and not self.rescored
+
+    @property
     def quality(self) -> str | None:
         """The metric that says most plainly how good a model is."""
         metrics = {name for run in self.scenario.runs for name in run.metrics}
@@ -46,6 +52,8 @@ class Findings:
 
     @property
     def headline_metrics(self) -> list[str]:
+        if self.scenario.target:
+            return [self.scenario.target.metric, "rounds_to_target"]
         if self.scenario.weights:
             return list(filter(None, ["loss", self.quality, "time"]))
         return list(dict.fromkeys(name for run in self.scenario.runs for name in run.metrics))[:3]
@@ -57,6 +65,14 @@ class Findings:
             caveats.append(
                 f"Unfinished: {unfinished:,} of {counted(scenario.planned, 'run')}. Medians and tests use "
                 "only runs that spent the whole budget; the best configurations come from all trials so far."
+            )
+        if (
+            len(self.standings) > 1
+            and not self.judged
+            and len({bool(run.recommended) for run in scenario.runs}) > 1
+        ):
+            caveats.append(
+                "No fresh seeds judged the runs, so those that trained under one seed keep its luck."
             )
         if self.rescored:
             caveats.append(
@@ -76,6 +92,7 @@ class Findings:
             "simulated": scenario.simulated,
             "weights": scenario.weights and asdict(scenario.weights),
             "limits": {name: limit.model_dump(exclude_none=True) for name, limit in scenario.limits.items()},
+            "target": scenario.target and scenario.target.describe(),
             "time_unit": scenario.time_unit,
             "best": self.recommendation and self.recommendation.as_json(),
             "verdict": asdict(self.verdict),

@@ -1,12 +1,15 @@
 """The configuration to deploy, and how far it has been checked."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from optikit.report.wording import configuration, counted, limits_in_words, listed, number
+from optikit.report.wording import configuration, counted, interval, limits_in_words, listed, number
+from optikit.space import Params
+from optikit.study.recommended import takes_seed
 from optikit.study.records import ScenarioRecord
-from optikit.study.shortlist import Pick, shortlist
+from optikit.study.shortlist import Pick, contenders
 
 Json = Mapping[str, Any]
 
@@ -20,9 +23,22 @@ class Recommendation:
     close_up: Sequence[Json] = field(default=(), repr=False)
     faster: Json | None = None  # parameters that train the same model in less time
 
+    estimate: Json | None = None  # of its mean over seeds, from some that had no part in the choice
+    shortened: Params | None = None  # its parameters with no more rounds than the target needs
+
+    @property
+    def params(self) -> Params:
+        return self.pick.params if self.shortened is None else self.shortened
+
     def as_json(self) -> dict[str, Any]:
+        trial, estimate = self.pick.as_json(), self.estimate or {}
+        if not takes_seed(self.pick.run.stored.definition):
+            estimate = {"expected": trial["score"], "interval": [trial["score"]] * 2}
         return {
-            **self.pick.as_json(),
+            "params": self.params,
+            **{key: estimate.get(key) for key in ("expected", "interval", "reached")},
+            "expected_metrics": estimate.get("metrics"),
+            **{key: value for key, value in trial.items() if key != "params"},
             "fresh": self.finalists[0]["fresh"] if self.finalists else None,
             "test": self.test,
             "faster": self.faster,
@@ -32,37 +48,76 @@ class Recommendation:
 
 
 def recommend(scenario: ScenarioRecord, answer: Json | None, *, rescored: bool) -> Recommendation | None:
-    """The stored answer's winner, or else the best trial. None if nothing succeeded."""
-    best = next(iter(shortlist(scenario.runs, 1)), None)
+    """The stored answer's winner, or else the first contender. None if nothing succeeded."""
+    best = next(iter(contenders(scenario.runs, 1)), None)
     if best is None:
         return None
     if not answer or "winner" not in answer:
-        return Recommendation(best, _unchecked(scenario, best, rescored))
+        return _as_its_run_saw_it(scenario, best, rescored)
     run_id, row = answer["winner"]
     winner = Pick(next(run for run in scenario.runs if run.stored.id == run_id), row)
     close_up = [chart for charts in answer["close_up"] for chart in charts]
     if rescored:
-        seeds = {pick.run.stored.definition["training_seed"] for pick in (best, winner)}
-        same_model = best.feasible and best.training == winner.training and len(seeds) == 1
+        same_seed = best.training_seed == winner.training_seed
+        same_model = best.feasible and best.training == winner.training and same_seed
         test = answer.get("test") if same_model else None
         notes = _unchecked(scenario, best, rescored, tested=test is not None)
         return Recommendation(best, notes, (), test, close_up if best.params == winner.params else ())
-    if "test" in answer:
-        notes = _checked(answer, overtook=winner.training != best.training)
-    else:
-        notes = _unchecked(scenario, winner, rescored)
+    own = _as_its_run_saw_it(scenario, winner, rescored)
+    estimate = answer["estimate"] if answer.get("estimate", {}).get("expected") is not None else None
+    notes = list(own.notes)
+    if answer["finalists"] or "test" in answer:
+        overtook = winner.training != best.training
+        notes = _estimated(estimate or own.estimate, scenario) + _checked(answer, overtook=overtook, own=own)
     if faster := answer["faster"]:
         saved = 1 - faster["time"] / winner.as_json()["metrics"]["time"]
         notes.append(
             f"The same model trains in {100 * saved:.2g}% less time with {configuration(faster['params'])}, "
             "which the scheduler found afterwards."
         )
-    return Recommendation(winner, notes, answer["finalists"], answer.get("test"), close_up, faster)
+    shortened = winner.params | {
+        k: x for k, x in answer.get("params", {}).items() if k == winner.run.rounds_param
+    }
+    checked = (answer["finalists"], answer.get("test"), close_up, faster)
+    return Recommendation(winner, notes, *checked, estimate or own.estimate, shortened)
+
+
+def _as_its_run_saw_it(scenario: ScenarioRecord, pick: Pick, rescored: bool) -> Recommendation:
+    own = pick.run.recommended
+    if own is None or not pick.feasible:
+        return Recommendation(pick, _unchecked(scenario, pick, rescored))
+    estimate = {key: getattr(own, key) for key in ("expected", "interval", "metrics", "reached", "seeds")}
+    notes = _estimated(estimate, scenario)
+    if (rivals := sum(run.recommended is not None for run in scenario.runs)) > 1:
+        notes.append(f"That is the best estimate of {rivals} runs, so it may be a little lucky.")
+    return Recommendation(pick, notes, estimate=estimate, shortened=own.params)
+
+
+def _estimated(estimate: Json | None, scenario: ScenarioRecord) -> list[str]:
+    if estimate is None:
+        return []
+    seeds, bounded = (
+        estimate["seeds"],
+        all(end is not None and math.isfinite(end) for end in estimate["interval"]),
+    )
+    what = f"to reach {scenario.target} in" if scenario.target else "a score of"
+    unit = f" {scenario.time_unit}" if scenario.target and scenario.time_unit else ""
+    reach = f" (90% interval {interval(estimate['interval'])})" if bounded else ""
+    basis = (
+        f"{counted(seeds, 'seed')} that had no part in choosing it"
+        if seeds
+        else "a model of its run's trials"
+    )
+    notes = [f"Expect {what} {number(estimate['expected'])}{unit}{reach}, going by {basis}."]
+    if seeds and estimate["reached"] is not None:
+        notes.append(f"{round(estimate['reached'] * seeds)} of those {seeds} got there.")
+    return notes
 
 
 def _unchecked(scenario: ScenarioRecord, best: Pick, rescored: bool, *, tested: bool = False) -> list[str]:
     if not best.feasible:
-        limits = f" ({limits_in_words(scenario.limits)})" if scenario.limits else ""
+        wanted = "; ".join(filter(None, [str(scenario.target or ""), limits_in_words(scenario.limits)]))
+        limits = f" ({wanted})" if wanted else ""
         return [f"No configuration that was tried meets the limits{limits}. This one comes nearest."]
     if "training_seed" not in best.run.stored.definition:
         return []
@@ -74,7 +129,7 @@ def _unchecked(scenario: ScenarioRecord, best: Pick, rescored: bool, *, tested: 
     return [f"It has not been {missing}, so its loss may be partly luck. To check it, {remedy}."]
 
 
-def _checked(answer: Json, *, overtook: bool) -> list[str]:
+def _checked(answer: Json, *, overtook: bool, own: Recommendation) -> list[str]:
     notes = []
     if finalists := answer["finalists"]:
         winner, fresh = finalists[0], finalists[0]["fresh"]
@@ -93,12 +148,12 @@ def _checked(answer: Json, *, overtook: bool) -> list[str]:
                 )
         if overtook:
             notes.append("Another configuration led the search, but did worse on the fresh seeds.")
-    else:
+    elif own.estimate is None:
         notes.append("It was not retrained on fresh seeds, so its score may be partly luck.")
-    if answer["test"]:
+    if answer.get("test"):
         metrics = [f"{name} {number(value)}" for name, value in answer["test"].items()]
         notes.append(f"On the test data, which took no part in the choice: {listed(metrics)}.")
-    elif answer["test"] is None:
+    elif answer.get("test", {}) is None:
         notes.append(
             f"Its final training failed, so it has no weights or test result: {answer['test_error']}"
         )

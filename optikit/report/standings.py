@@ -29,7 +29,7 @@ class Standing:
     label: str
     runs: list[RunRecord]
     complete: list[RunRecord]  # those that spent the whole budget; only they are compared
-    ranks: dict[int, Rank]  # the best of each of those, by seed
+    ranks: dict[int, Rank]  # of each one's recommendation, by seed
     best: Pick | None
     median: float | None
     interval: tuple[float, float] | None
@@ -37,9 +37,14 @@ class Standing:
 
     @classmethod
     def of(
-        cls, runs: list[RunRecord], complete: list[RunRecord], descriptions: Sequence[Mapping[str, Any]]
+        cls,
+        runs: list[RunRecord],
+        complete: list[RunRecord],
+        descriptions: Sequence[Mapping[str, Any]],
+        judged: Mapping[str, Rank],
     ) -> "Standing":
-        ranks = {run.stored.seed: _best_rank(run) for run in complete}
+        """`judged` has the ranks of recommendations under fresh seeds, by the run's id."""
+        ranks = {run.stored.seed: _rank(run, judged) for run in complete}
         scores = runs[0].sign * scores_of(ranks.values())
         median = float(np.median(scores)) if ranks else None
         best = next(iter(shortlist(runs, 1)), None)
@@ -75,7 +80,11 @@ class Standing:
         }
 
 
-def _best_rank(run: RunRecord) -> Rank:
+def _rank(run: RunRecord, judged: Mapping[str, Rank]) -> Rank:
+    if fresh := judged.get(str(run.stored.id)):
+        return fresh[0], fresh[1]
+    if run.recommended and run.recommended.feasible:
+        return 0.0, run.sign * run.recommended.expected
     return run.rank(int(run.best_first()[0])) if len(run) else (math.inf, math.inf)
 
 

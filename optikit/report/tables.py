@@ -43,7 +43,12 @@ def medians(findings: Findings) -> Table | None:
     rows: list[list[Cell]] = [
         [s.label, len(s.ranks), s.median, interval(s.interval)] for s in findings.ranking
     ]
-    return Table("What a typical run reaches", ["optimizer", "seeds", "median score", "95% interval"], rows)
+    title = (
+        "What a typical run's recommendation scores on fresh seeds"
+        if findings.judged
+        else "What a typical run reaches"
+    )
+    return Table(title, ["optimizer", "seeds", "median score", "95% interval"], rows)
 
 
 def pairs(findings: Findings) -> Table | None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from optikit.objectives.limits import Limits
 from optikit.objectives.loss_time import Weights
+from optikit.objectives.target import Target
 
 
 def number(value: object) -> str:
@@ -40,7 +41,9 @@ def configuration(params: Mapping[str, Any]) -> str:
     return " ".join(f"{name}={setting(value)}" for name, value in params.items())
 
 
-def formula(weights: Weights) -> str:
+def formula(weights: Weights, target: Target | None = None) -> str:
+    if target:
+        return f"score = time to reach {target}, and to hold it for {counted(target.hold, 'round')}"
     time = f"(1 - exp(-time / {number(weights.time_scale)}))"
     return f"score = {weights.loss_weight:g} * loss + {weights.time_weight:g} * {time}"
 

@@ -1,29 +1,49 @@
 """What a study recommends. The store keeps it as JSON, so that a report needs neither data nor training."""
 
+import logging
 from collections.abc import Sequence
 from typing import Any
 
-from optikit.objectives.loss_time import LossTimeObjective
+from optikit.core.values import plain
 from optikit.study.definition import Study
 from optikit.study.dispatcher import Dispatcher
 from optikit.study.plan import RunPlan
 from optikit.study.records import ScenarioRecord, read_record
+from optikit.study.retraining import Retraining
 from optikit.study.store import Store
 
 
 def work_out_answers(study: Study, store: Store, dispatcher: Dispatcher) -> None:
-    """Retrain, test and describe each scenario's winners, where the objective is one that we train."""
-    if not any(isinstance(scenario.objective, LossTimeObjective) for scenario in study.scenarios):
-        return
+    """Retrain each scenario's winners under fresh seeds; test and describe those that we train ourselves."""
+    plans = [plan for plan in study.plans if plan.objective.takes_seed]
+    if not plans and study.file.fresh_seeds and "fresh_seeds" in study.file.model_fields_set:
+        logging.getLogger("optikit").warning(
+            "fresh_seeds has no effect, as this objective takes no seed; declare it with noisy = true"
+        )
+    for scenario in read_record(store).scenarios if plans else ():
+        if objectives := _objectives(plans, scenario):
+            answer, model = _work_out(scenario, objectives, study, dispatcher)
+            store.put_document(f"model {scenario.name}", model and {**model, "basis": scenario.basis})
+            store.put_document(f"answer {scenario.name}", {**answer, "basis": scenario.basis})
+
+
+def _work_out(
+    scenario: ScenarioRecord, objectives: dict[tuple[str, int], Any], study: Study, dispatcher: Dispatcher
+) -> tuple[dict[str, Any], dict[str, Any] | None]:
     from optikit.federated.objective import FederatedObjective  # plain studies need no data readers
     from optikit.study.finalists import FinalistCheck
 
-    plans = [plan for plan in study.plans if isinstance(plan.objective, FederatedObjective)]
-    for scenario in read_record(store).scenarios if plans else ():
-        check = FinalistCheck(scenario, _objectives(plans, scenario), study.file, dispatcher)
-        answer, model = check.carry_out()
-        store.put_document(f"model {scenario.name}", model and {**model, "basis": scenario.basis})
-        store.put_document(f"answer {scenario.name}", {**answer, "basis": scenario.basis})
+    if all(isinstance(objective, FederatedObjective) for objective in objectives.values()):
+        return FinalistCheck(scenario, objectives, study.file, dispatcher).carry_out()
+    retraining = Retraining(scenario, objectives, study.file, dispatcher)
+    answer: dict[str, Any] = {
+        **retraining.carry_out()[1],
+        **retraining.costs,
+        "entries": {},
+        "close_up": [],
+        "faster": None,
+    }
+    return plain(answer), None
 
 
 def stored_answer(store: Store, scenario: ScenarioRecord) -> dict[str, Any] | None:

@@ -18,10 +18,12 @@ from optikit.core.errors import InputError, UnknownNameError, located, unknown
 from optikit.objectives.base import Objective
 from optikit.objectives.files import open_objective
 from optikit.objectives.limits import Limit, parse_limits
+from optikit.optimizers.registry import names_own_class, optimizer_class
 from optikit.space.files import override_space
 from optikit.study.plan import RunPlan
 from optikit.study.result import Direction
 from optikit.study.runner import Safeguards
+from optikit.study.widening import widened
 
 MAX_SEEDS = 10_000
 
@@ -62,6 +64,8 @@ class StudyFile(Safeguards):
     vary_training_seed: bool = False  # each seed is also the training seed of its runs
     budget: int = Field(ge=1)
     trainings: int | None = Field(default=None, ge=1)
+    total_rounds: int | None = Field(default=None, ge=1)
+    widen: Any = None  # true, or the parameters whose ranges may grow, or their outer bounds
     direction: Direction = "minimize"
     limits: dict[str, Any] = Field(default_factory=dict)
     initial: list[dict[str, Any]] = Field(default_factory=list)
@@ -154,7 +158,7 @@ def load_study(reference: str | Path, *, data: Any = None, changes: Mapping[str,
                 scenario = _open_scenario(path, file, typed, entry, seeds[0], data, shared)
             with located(path):
                 # Seed by seed, so that a study cut short has given every optimizer about as many.
-                templates = list(_plans(file, scenario))
+                templates = list(_plans(file, scenario, path.parent))
                 plans += [replace(plan, seed=seed) for seed in seeds for plan in templates]
             scenarios.setdefault(entry.name, scenario)
     return Study(path.stem, file, list(scenarios.values()), plans)
@@ -198,7 +202,7 @@ def _open_scenario(
     return Scenario(entry.name, objective, parse_limits({**file.limits, **entry.limits}))
 
 
-def _plans(file: StudyFile, scenario: Scenario) -> Iterator[RunPlan]:
+def _plans(file: StudyFile, scenario: Scenario, folder: Path) -> Iterator[RunPlan]:
     for position, entry in enumerate(file.optimizers):
         plan = RunPlan(
             scenario.objective,
@@ -211,18 +215,28 @@ def _plans(file: StudyFile, scenario: Scenario) -> Iterator[RunPlan]:
             initial=file.initial,
             scenario=scenario.name,
             label=entry.title,
+            total_rounds=file.total_rounds,
         )
         if position == 0:
+            widened(plan.objective, file.widen)
             plan.build()  # faults that are the study's, not this optimizer's
         with located(f"optimizers[{position}]"):
-            plan = _for_optimizer(plan, entry)
+            plan = _for_optimizer(plan, entry, file.widen, folder)
             plan.build().close()
         yield plan
 
 
-def _for_optimizer(plan: RunPlan, entry: OptimizerEntry) -> RunPlan:
+def _for_optimizer(plan: RunPlan, entry: OptimizerEntry, widen: Any, folder: Path) -> RunPlan:
     objective = plan.objective
     if entry.space:
         with located("space"):
             objective = objective.with_space(override_space(objective.space, entry.space))
-    return replace(plan, objective=objective, optimizer=entry.name, settings=entry.model_extra or {})
+    objective, first_space = widened(objective, widen)
+    optimizer = optimizer_class(entry.name, folder) if names_own_class(entry.name) else entry.name
+    return replace(
+        plan,
+        objective=objective,
+        optimizer=optimizer,
+        settings=entry.model_extra or {},
+        first_space=first_space,
+    )

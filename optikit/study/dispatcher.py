@@ -1,10 +1,10 @@
 """Getting evaluations done: from the loss table where it can be, and otherwise once, by a worker."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from optikit.cache.table import Claim, LossKey, LossTable, Training
 from optikit.core.evaluation import Evaluation, as_evaluation, describe_error
@@ -15,6 +15,7 @@ from optikit.study.pool import Pool
 from optikit.study.tasks import Task, TaskResult
 
 _Place = tuple[LossTable, str]
+_Answer = TypeVar("_Answer")
 
 
 class Trained(NamedTuple):
@@ -58,7 +59,8 @@ class Dispatcher:
     def evaluate(self, objective: Objective, request: Request, deliver: Callable[[Evaluated], None]) -> None:
         params = objective.params_of(request)
         if not isinstance(objective, LossTimeObjective):
-            task = Task(objective, "evaluate", params, lambda outcome: deliver(_evaluated(outcome)))
+            asked = request if objective.takes_seed else params
+            task = Task(objective, "evaluate", asked, lambda outcome: deliver(_evaluated(outcome)))
             (self.pool.run_here if objective.cheap else self.pool.submit)(task)
             return
         try:
@@ -68,21 +70,28 @@ class Dispatcher:
         except Exception as error:
             deliver(Evaluated(Evaluation(None, error=describe_error(error))))
             return
-        self._want(_Want(objective, job, key, lambda trained: deliver(_scored(objective, time, trained))))
+        score = partial(objective.outcome, time=time, params=params, seed=request.seed)
+        self._want(_Want(objective, job, key, lambda trained: deliver(_scored(score, trained))))
 
     def train(self, objective: LossTimeObjective, job: Job, deliver: Callable[[Trained], None]) -> None:
         self._want(_Want(objective, job, objective.loss.key(job), deliver))
 
-    def train_all(self, jobs: list[tuple[LossTimeObjective, Job]]) -> list[Trained]:
+    def train_all(self, jobs: Sequence[tuple[LossTimeObjective, Job]]) -> list[Trained]:
         """Each job's training, in order, once all are done."""
-        done: dict[int, Trained] = {}
-        for position, (objective, job) in enumerate(jobs):
+        return self._all([partial(self.train, *job) for job in jobs])
+
+    def evaluate_all(self, requests: Sequence[tuple[Objective, Request]]) -> list[Evaluated]:
+        return self._all([partial(self.evaluate, *request) for request in requests])
+
+    def _all(self, orders: Sequence[Callable[[Callable[[_Answer], None]], None]]) -> list[_Answer]:
+        done: dict[int, _Answer] = {}
+        for position, order in enumerate(orders):
             while not self.pool.has_room:
                 self.collect(wait=True)
-            self.train(objective, job, partial(done.__setitem__, position))
-        while len(done) < len(jobs):
+            order(partial(done.__setitem__, position))
+        while len(done) < len(orders):
             self.collect(wait=True)
-        return [done[position] for position in range(len(jobs))]
+        return [done[position] for position in range(len(orders))]
 
     def collect(self, *, wait: bool) -> None:
         self.pool.collect(CLAIM_POLL_SECONDS if wait else 0)
@@ -143,7 +152,13 @@ def _evaluated(outcome: TaskResult) -> Evaluated:
     return Evaluated(evaluation, outcome.seconds)
 
 
-def _scored(objective: LossTimeObjective, time: float, trained: Trained) -> Evaluated:
-    if trained.training is None:
-        return Evaluated(Evaluation(None, error=trained.error), trained.seconds, trained.paid)
-    return Evaluated(objective.assemble(trained.training, trained.key, time), trained.seconds, trained.paid)
+def _scored(score: Callable[[Training, LossKey], Evaluation], trained: Trained) -> Evaluated:
+    try:
+        evaluation = (
+            score(trained.training, trained.key)
+            if trained.training
+            else Evaluation(None, error=trained.error)
+        )
+    except Exception as error:  # the time to a target calls the user's `time` once more
+        evaluation = Evaluation(None, error=describe_error(error))
+    return Evaluated(evaluation, trained.seconds, trained.paid)

@@ -1,29 +1,24 @@
-"""Taking the luck out of a winner: retraining on fresh seeds, then one look at the test data."""
+"""The answer for an objective that we train: its winner, one look at the test data, and the model."""
 
 import base64
-import itertools
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from statistics import fmean
 from typing import Any
 
 from optikit.cache.table import Training
-from optikit.core.evaluation import Evaluation
 from optikit.core.values import plain
 from optikit.federated.export import standalone_source
 from optikit.federated.objective import FederatedObjective
-from optikit.objectives.limits import apply_limits
 from optikit.objectives.loss import Job
 from optikit.space import Params
 from optikit.study.definition import StudyFile
 from optikit.study.dispatcher import Dispatcher, Trained
 from optikit.study.records import ScenarioRecord
-from optikit.study.shortlist import Pick, shortlist
+from optikit.study.retraining import Retraining
+from optikit.study.shortlist import Pick, contenders
 
 Json = dict[str, Any]
 
-_FIRST_FRESH_SEED = 1_000_000  # the same in every study, so that the loss table answers a second time
 _MAX_DESCRIBED_SEEDS = 30
 _SCHEDULING_EFFORT = 10_000  # simulations
 
@@ -40,51 +35,23 @@ class FinalistCheck:
     ) -> None:
         self._scenario, self._objectives, self._file = scenario, objectives, file
         self._dispatcher = dispatcher
-        self._may_train = len(scenario.complete) == scenario.planned
-        self._trainings = self._trained = 0
+        self._retraining = Retraining(scenario, objectives, file, dispatcher)
+        self._may_train = self._retraining.may_train
+        self._shortened: dict[Pick, Params] = {}  # to the rounds that a target needs
 
     def carry_out(self) -> tuple[Json, Json | None]:
         """The answer, and the winner's model if it was trained."""
-        picks = shortlist(self._scenario.runs, 1 + self._file.runners_up)
-        feasible = [pick for pick in picks if pick.feasible]
-        finalists = self._retrain(feasible) if self._may_train else []
-        answer: Json = {
-            "finalists": [outcome for _, outcome in finalists],
-            "entries": self._describe_entries(),
-        }
+        winner, answer = self._retraining.carry_out()
+        answer["entries"] = self._describe_entries()
         model = None
-        if picks:
-            winner = finalists[0][0] if finalists else picks[0]
+        if winner:
             answer["close_up"] = [told["close_up"] for told in self._describe([winner], close_up=True)]
-            answer["winner"] = [winner.run.stored.id, winner.row]
             answer["faster"] = self._faster(winner)
-            if feasible and self._may_train:
+            if name := "params" in answer and self._configuration(winner)[0].rounds_param:
+                self._shortened[winner] = {key: x for key, x in answer["params"].items() if key == name}
+            if winner.feasible and self._may_train:
                 answer["test"], answer["test_error"], model = self._test(winner)
-        return plain({**answer, "trainings": self._trainings, "trained": self._trained}), model
-
-    def _retrain(self, picks: Sequence[Pick]) -> list[tuple[Pick, Json]]:
-        """The picks with their results on fresh seeds, the best of those first."""
-        seeds = self._fresh_seeds()
-        if not seeds:
-            return []
-        done = iter(self._train([(pick, seed, False) for pick in picks for seed in seeds]))
-        judged = [(pick, *self._judge(pick, {seed: next(done) for seed in seeds})) for pick in picks]
-        judged.sort(key=lambda item: item[1])
-        return [(pick, {**pick.as_json(), "fresh": {"seeds": seeds, **fresh}}) for pick, _, fresh in judged]
-
-    def _judge(self, pick: Pick, retrainings: Mapping[int, Trained]) -> tuple[tuple[float, ...], Json]:
-        """Fewer failures rank first, then meeting the limits on average, then the mean score."""
-        objective, params = self._configuration(pick)
-        evaluations = [
-            objective.assemble(done.training, done.key, objective.time_of(params, seed))
-            if done.training
-            else Evaluation(None)
-            for seed, done in retrainings.items()
-        ]
-        mean = apply_limits(_mean(evaluations), self._scenario.limits)
-        scores = [evaluation.value for evaluation in evaluations]
-        outcome = {"scores": scores, "score": mean.value, "metrics": mean.metrics, "feasible": mean.feasible}
-        return (scores.count(None), *mean.rank), outcome
+        return plain({**answer, **self._retraining.costs}), model
 
     def _test(self, winner: Pick) -> tuple[Json | None, str | None, Json | None]:
         (done,) = self._train([(winner, winner.seed, True)])
@@ -114,7 +81,7 @@ class FinalistCheck:
         described = {}
         for label, runs in self._scenario.by_label().items():
             groups = [[run] for run in runs[:_MAX_DESCRIBED_SEEDS]] if self._scenario.seeds_train else [runs]
-            described[label] = self._describe([pick for group in groups for pick in shortlist(group, 1)])
+            described[label] = self._describe([pick for group in groups for pick in contenders(group, 1)[:1]])
         return described
 
     def _describe(self, picks: Sequence[Pick], *, close_up: bool = False) -> list[Json]:
@@ -142,25 +109,9 @@ class FinalistCheck:
         return self._count(self._dispatcher.train_all(jobs))
 
     def _count(self, trainings: list[Trained]) -> list[Trained]:
-        self._trainings += len(trainings)
-        self._trained += sum(done.paid for done in trainings)
+        self._retraining.costs.update(trainings=len(trainings), trained=sum(done.paid for done in trainings))
         return trainings
 
     def _configuration(self, pick: Pick) -> tuple[FederatedObjective, Params]:
         objective = self._objectives[pick.run.label, pick.run.stored.seed]
-        return objective, pick.run.params(pick.row, objective.space)
-
-    def _fresh_seeds(self) -> list[int]:
-        used = {objective.loss.seed for objective in self._objectives.values()}
-        used.update(*(run.seeds.tolist() for run in self._scenario.runs))
-        unused = (seed for seed in itertools.count(_FIRST_FRESH_SEED) if seed not in used)
-        return list(itertools.islice(unused, self._file.fresh_seeds))
-
-
-def _mean(evaluations: Sequence[Evaluation]) -> Evaluation:
-    """The mean of those that succeeded."""
-    good = [evaluation for evaluation in evaluations if evaluation.value is not None]
-    if not good:
-        return Evaluation(None)
-    metrics = {name: fmean(each.metrics.get(name, math.nan) for each in good) for name in good[0].metrics}
-    return Evaluation(fmean(each.rank[1] for each in good), metrics)
+        return objective, pick.run.params(pick.row, objective.space) | self._shortened.get(pick, {})

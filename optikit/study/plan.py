@@ -13,9 +13,9 @@ from optikit.core.values import plain
 from optikit.objectives.base import Objective
 from optikit.objectives.loss_time import LossTimeObjective
 from optikit.optimizers.base import Optimizer
-from optikit.optimizers.problem import KnownLosses
-from optikit.optimizers.registry import build_optimizer, define_problem
-from optikit.space import Choice, Params
+from optikit.optimizers.problem import KnownLosses, Problem
+from optikit.optimizers.registry import build_optimizer, choose_optimizer, define_problem, name_of
+from optikit.space import Choice, Params, Space
 from optikit.study.result import Direction, Trial
 from optikit.study.store import StoredRun
 
@@ -25,7 +25,7 @@ _RECORDED_PACKAGES = ("optikit", "numpy", "scipy", "numba", "torch", "optuna", "
 @dataclass(frozen=True)
 class RunPlan:
     objective: Objective
-    optimizer: str
+    optimizer: str | type[Optimizer]
     budget: int
     seed: int = 0
     trainings: int | None = None
@@ -36,24 +36,55 @@ class RunPlan:
     callback: Callable[[Trial], object] | None = None
     scenario: str = ""
     label: str = ""
+    total_rounds: int | None = None
+    first_space: Space | None = None  # the ranges to begin in, where the objective's are those widened
+
+    @property
+    def caps(self) -> dict[str, int | None]:
+        """The limits on what the run may spend. They may be raised later."""
+        return {"budget": self.budget, "trainings": self.trainings, "total_rounds": self.total_rounds}
+
+    def has_caps_of(self, stored: StoredRun) -> bool:
+        return all(stored.state.get(name) == cap for name, cap in self.caps.items())
+
+    def algorithm(self, beside: Iterable[StoredRun]) -> str | type[Optimizer]:
+        """What runs. In a store that holds runs, `auto` stays what it was when they began."""
+        if self.optimizer != "auto":
+            return self.optimizer
+        released = False
+        for run in beside:
+            released |= run.format_1
+            if (run.scenario, run.label) == (self.scenario, self.label) and "algorithm" in run.state:
+                return str(run.state["algorithm"])
+        return choose_optimizer(replace(self._problem(), format_1=released), self.settings)
 
     def build(
-        self, known_losses: Callable[[], KnownLosses] | None = None, *, format_1: bool = False
+        self,
+        known_losses: Callable[[], KnownLosses] | None = None,
+        *,
+        format_1: bool = False,
+        algorithm: str | type[Optimizer] | None = None,
     ) -> Optimizer:
         """A fresh optimizer. Building one checks the whole plan."""
         if self.direction not in ("minimize", "maximize"):
             raise unknown("direction", self.direction, ["minimize", "maximize"])
         if self.direction == "maximize" and isinstance(self.objective, LossTimeObjective):
             raise InputError("a loss/time score can only be minimised", key="direction")
-        objective = self.objective
-        problem = define_problem(
-            objective.space, self.budget, self.seed, self.trainings, objective, self.limits
-        )
+        problem = self._problem()
         if known_losses and problem.structure:
             problem = replace(problem, structure=replace(problem.structure, known_losses=known_losses))
-        optimizer = build_optimizer(self.optimizer, replace(problem, format_1=format_1), self.settings)
+        optimizer = build_optimizer(
+            algorithm or self.optimizer, replace(problem, format_1=format_1), self.settings
+        )
         optimizer.start_from(self.initial)
         return optimizer
+
+    def _problem(self) -> Problem:
+        objective = self.objective
+        problem = define_problem(
+            objective.space, self.budget, self.seed, self.trainings, objective, self.limits, self.total_rounds
+        )
+        return replace(problem, first_space=self.first_space)
 
     def definition(self) -> dict[str, Any]:
         """All that makes this run what it is. Its budgets may grow, so they are left out."""
@@ -68,7 +99,9 @@ class RunPlan:
             },
             "rounds_param": self.objective.rounds_param,
             "parameter_order": list(space),
-            "optimizer": self.optimizer,
+            "noisy": self.objective.takes_seed,
+            "first_space": self.first_space and self.first_space.describe(),
+            "optimizer": name_of(self.optimizer),
             "optimizer_settings": self.settings,
             "seed": self.seed,
             "direction": self.direction,
@@ -79,9 +112,9 @@ class RunPlan:
 
     def check_against(self, stored: StoredRun) -> None:
         """Refuse a stored run that is other work than this plan, or more."""
-        _refuse_differences(stored.definition, self.definition())
-        for key, new in (("budget", self.budget), ("trainings", self.trainings)):
-            old = stored.state[key]
+        _refuse_differences(_completed(stored.definition), self.definition())
+        for key, new in self.caps.items():
+            old = stored.state.get(key)
             if new is not None and (old is None or new < old):
                 raise ResumeError(
                     f"it holds a run with a larger limit on {key}: {_shown(old)} there, {new} here; "
@@ -122,6 +155,11 @@ def package_versions() -> dict[str, str]:
         except metadata.PackageNotFoundError:
             continue
     return versions
+
+
+def _completed(definition: dict[str, Any]) -> dict[str, Any]:
+    """With what a run from before these keys is known to have been."""
+    return {"goal": None, "first_space": None, "noisy": "training_seed" in definition} | definition
 
 
 def _time_or_none(objective: LossTimeObjective, trial: Trial) -> float | None:

@@ -12,12 +12,16 @@ from numpy.typing import NDArray
 from optikit.core.ranking import Rank, best_first, rank_of
 from optikit.objectives.limits import Limit, parse_limits
 from optikit.objectives.loss_time import Weights
+from optikit.objectives.target import Target
 from optikit.optimizers.base import StopReason
 from optikit.space import Float, Int, Params, Space
+from optikit.study.recommended import Recommended
 from optikit.study.store import Store, StoredRun
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
+
+_CAPS = ("budget", "trainings", "total_rounds")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +41,7 @@ class RunRecord:
     trained: NDArray[np.bool_]
     rounds: Integers  # that the optimizer asked for; 0 where it did not
     seeds: Integers  # likewise; -1 where it did not
+    recommended: Recommended | None = None  # of a run that tried several seeds; any other has only its best
 
     def __len__(self) -> int:
         return len(self.values)
@@ -93,7 +98,9 @@ class RunRecord:
         return {name: float(column[row]) for name, column in self.metrics.items()}
 
     def best_first(self) -> Integers:
-        return best_first(self.sign * self.values, self.violations)
+        """A training cut shorter than the space allows is no configuration of it, so those come late."""
+        order = best_first(self.sign * self.values, self.violations)
+        return order[np.argsort((np.isnan(self.values) * 2 + (self.rounds > 0))[order], kind="stable")]
 
     def rank(self, row: int) -> Rank:
         return rank_of(self.sign * float(self.values[row]), float(self.violations[row]))
@@ -112,16 +119,14 @@ class ScenarioRecord:
     limits: dict[str, Limit]
     simulated: bool = False
     time_unit: str = ""
+    total_rounds: int | None = None
+    target: Target | None = None  # with one, a score is the time to reach it
 
     @property
     def complete(self) -> list[RunRecord]:
         """The runs that have spent the same budget, and so can be compared."""
-        wanted = (self.budget, self.trainings)
-        return [
-            run
-            for run in self.runs
-            if run.finished and (run.stored.state["budget"], run.stored.state["trainings"]) == wanted
-        ]
+        wanted = [self.budget, self.trainings, self.total_rounds]
+        return [run for run in self.runs if run.finished and list(map(run.stored.state.get, _CAPS)) == wanted]
 
     @property
     def seeds_train(self) -> bool:
@@ -189,7 +194,9 @@ def read_run(store: Store, stored: StoredRun) -> RunRecord:
     coordinates = np.frombuffer(packed, "<f8").reshape(count, space.width)
     outcomes = (values, violations, dict(metrics), errors)
     costs = (trainings.astype(np.int64), seconds, trained == 1)
-    return RunRecord(stored, space, numbers.astype(np.int64), coordinates, *outcomes, *costs, rounds, seeds)
+    has_own = (seeds >= 0).any() and len(errors) < count
+    asked = (rounds, seeds, store.result(stored, space).recommended if has_own else None)
+    return RunRecord(stored, space, numbers.astype(np.int64), coordinates, *outcomes, *costs, *asked)
 
 
 def _scenario(
@@ -200,4 +207,10 @@ def _scenario(
     if "loss_params" in definition:
         weights = Weights(definition["loss_weight"], definition["time_weight"], definition["time_scale"])
     limits = parse_limits(definition.get("limits"))
-    return ScenarioRecord(name, runs, planned, caps["budget"], caps["trainings"], weights, limits, **facts)
+    aims: dict[str, Any] = {
+        "total_rounds": caps.get("total_rounds"),
+        "target": (goal := definition.get("goal")) and Target.parse(goal),
+    }
+    return ScenarioRecord(
+        name, runs, planned, caps["budget"], caps["trainings"], weights, limits, **facts, **aims
+    )

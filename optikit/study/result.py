@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from optikit.core.errors import InputError, NoResultError, unknown
 from optikit.core.evaluation import Evaluation
@@ -15,6 +15,8 @@ from optikit.space import Params, Space
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from optikit.study.recommended import Recommended
 
 Direction = Literal["minimize", "maximize"]
 
@@ -36,6 +38,7 @@ class Trial:
     rounds: int | None = None  # as the optimizer asked; None for the objective's own
     seed: int | None = None  # the training seed, likewise
     rounds_param: str | None = None
+    curves: Mapping[str, Sequence[float]] | None = None  # kept where a replay needs them
 
     @property
     def params(self) -> Params:
@@ -57,7 +60,10 @@ class Trial:
 
     def as_told(self, direction: Direction) -> Evaluation:
         """The result as an optimizer receives it, which always minimises."""
-        return Evaluation(self._minimised(direction), self.metrics, self.violation, self.error)
+        curves = dict(self.curves or {})
+        if direction == "maximize" and "value" in curves:
+            curves["value"] = [-value for value in curves["value"]]
+        return Evaluation(self._minimised(direction), self.metrics, self.violation, self.error, curves)
 
     def _minimised(self, direction: Direction) -> float | None:
         return self.value if self.value is None or direction == "minimize" else -self.value
@@ -95,11 +101,14 @@ class Result:
     stopped_by: StopReason | None  # None for a stored run that was interrupted
     direction: Direction = "minimize"
     time_calls: int = 0  # calls of the time function that the optimizer made outside evaluations
+    definition: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)  # as it is stored
 
     @cached_property
     def best(self) -> Trial:
         """The best trial that meets the limits or, if none does, the nearest; its `feasible` says which."""
-        best = min(self.trials, key=lambda trial: trial.rank(self.direction), default=None)
+        # A training that was cut shorter than the space allows is no configuration of it.
+        whole = [trial for trial in self.trials if trial.rounds is None and trial.value is not None]
+        best = min(whole or self.trials, key=lambda trial: trial.rank(self.direction), default=None)
         if best is None:
             raise NoResultError("no result: no evaluation finished")
         if best.value is None:
@@ -107,6 +116,13 @@ class Result:
                 f"no result: all {len(self.trials)} evaluations failed; the first: {best.error}"
             )
         return best
+
+    @cached_property
+    def recommended(self) -> "Recommended":
+        """The configuration with the best expected score over seeds, and how good that is."""
+        from optikit.study.recommended import recommend  # which needs trials, and much of scipy
+
+        return recommend(self)
 
     @property
     def trainings(self) -> int:

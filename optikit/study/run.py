@@ -2,15 +2,18 @@
 
 import logging
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from optikit.cache.table import MemoryTable
 from optikit.core.errors import ResumeError
 from optikit.objectives.limits import apply_limits
 from optikit.objectives.loss_time import LossTimeObjective
 from optikit.optimizers.base import Candidate, StopReason
 from optikit.optimizers.problem import KnownLosses
+from optikit.optimizers.registry import name_of
 from optikit.study.dispatcher import Dispatcher, Evaluated
 from optikit.study.plan import RunPlan, package_versions
 from optikit.study.result import Result, Trial
@@ -25,24 +28,36 @@ class Run:
     A run that cannot be replayed may start over from its stored trials: a fresh optimizer adopts them.
     """
 
-    def __init__(self, plan: RunPlan, store: Store | None, stored: StoredRun | None, *, go_on: bool) -> None:
+    def __init__(
+        self,
+        plan: RunPlan,
+        store: Store | None,
+        stored: StoredRun | None,
+        *,
+        go_on: bool,
+        beside: Sequence[StoredRun] = (),
+    ) -> None:
         self.plan, self.store, self.stored = plan, store, stored
+        self._algorithm = plan.algorithm(beside)
         self.trials: list[Trial] = []  # the unbroken prefix, which the optimizer has been told
         self.best: Trial | None = None
         self.trained = 0  # trainings paid for since this run was opened
         self.stopped_by: StopReason | None = None
         self._go_on = go_on
+        self._forgets = isinstance(
+            getattr(plan.objective, "table", None), MemoryTable
+        )  # so the store must not
         self._space = plan.objective.space
         self._ahead: dict[int, Trial] = {}  # finished or stored, but beyond that prefix
         self._batch: deque[Candidate] = deque()  # not yet told
         self._unsent: deque[Candidate] = deque()
         self._announced = 0
-        self._limits: dict[str, Any] = {"budget": plan.budget, "trainings": plan.trainings}
+        self._limits: dict[str, Any] = plan.caps
         if store and stored:
             self._ahead = {trial.number: trial for trial in store.trials(stored, self._space)}
         elif store:
-            state = {**self._limits, "stopped_by": None, "time_calls": 0, "adopted": 0}
-            state["versions"] = package_versions()
+            state: dict[str, Any] = {**self._limits, "stopped_by": None, "time_calls": 0, "adopted": 0}
+            state |= {"versions": package_versions(), "algorithm": name_of(self._algorithm)}
             self.stored = store.add_run(plan.scenario, plan.label, plan.seed, plan.definition(), state)
         self._recall_losses()
         self._begin(self.stored.state["adopted"] if self.stored else 0)
@@ -69,11 +84,17 @@ class Run:
             )
 
     def result(self) -> Result:
-        return Result(self.trials, self.stopped_by, self.plan.direction, self.optimizer.time_calls)
+        return Result(
+            self.trials,
+            self.stopped_by,
+            self.plan.direction,
+            self.optimizer.time_calls,
+            self.plan.definition(),
+        )
 
     def _begin(self, adopted: int) -> None:
         self.optimizer = self.plan.build(
-            self._known_losses, format_1=bool(self.stored and self.stored.format_1)
+            self._known_losses, format_1=bool(self.stored and self.stored.format_1), algorithm=self._algorithm
         )
         self.trials = []
         if adopted:
@@ -114,7 +135,8 @@ class Run:
         outcome = (own.value, own.metrics, own.violation, own.error)
         cost = (candidate.trainings, evaluated.seconds, evaluated.trained)
         asked = (candidate.rounds, candidate.seed, self.plan.objective.rounds_param)
-        trial = Trial(candidate.number, self._space, packed, *outcome, *cost, *asked)
+        curves = own.curves if self.optimizer.reads_curves or (evaluated.trained and self._forgets) else None
+        trial = Trial(candidate.number, self._space, packed, *outcome, *cost, *asked, curves or None)
         if self.store and self.stored:
             self.store.add_trial(self.stored, trial)
         self.trained += trial.trained
@@ -145,18 +167,19 @@ class Run:
         self.optimizer.close()
         past = [*self.trials, *(self._ahead[number] for number in sorted(self._ahead))]
         past = [trial if trial.number == i else replace(trial, number=i) for i, trial in enumerate(past)]
-        limits = {"budget": self.plan.budget, "trainings": self.plan.trainings}
-        self.store.close_gaps(self.stored, past, **limits, adopted=len(past), versions=package_versions())
+        self.store.close_gaps(
+            self.stored, past, **self.plan.caps, adopted=len(past), versions=package_versions()
+        )
         self._ahead, self._batch, self._unsent = dict(enumerate(past)), deque(), deque()
         self._begin(len(past))
 
     def _permit_start_over(self, number: int, stored: StoredRun) -> None:
         plan, count = self.plan, len(self.trials) + len(self._ahead)
-        if (stored.state["budget"], stored.state["trainings"]) != (plan.budget, plan.trainings):
+        if not plan.has_caps_of(stored):
             _LOGGER.warning(
                 "%s's schedule depends on its budget, so its stored runs go on from their trials and will "
                 "differ from fresh runs with the larger budget",
-                plan.label or plan.optimizer,
+                plan.label or name_of(plan.optimizer),
             )
         elif not self._go_on:
             then, now = stored.state["versions"], package_versions()
@@ -164,7 +187,7 @@ class Run:
                 f"{name} {then[name]} is now {now.get(name)}" for name in then if then[name] != now.get(name)
             ]
             raise ResumeError(
-                f"{plan.label or plan.optimizer} with seed {plan.seed} cannot be replayed: "
+                f"{plan.label or name_of(plan.optimizer)} with seed {plan.seed} cannot be replayed: "
                 f"it no longer proposes the stored trial {number} "
                 f"({', '.join(changes) or 'the algorithm or the machine has changed'}). "
                 f"Its {count} stored trials still report and export; to go on from them, pass --go-on "
@@ -188,4 +211,4 @@ class Run:
     def _recall_losses(self) -> None:
         if isinstance(objective := self.plan.objective, LossTimeObjective):
             for trial in self._ahead.values():
-                objective.recall(trial.packed, trial.metrics, trial.seconds)
+                objective.recall(trial.request, trial.metrics, trial.curves or {}, trial.seconds)

@@ -63,6 +63,9 @@ def run_all(
     Runs that have not begun by the time limit give no result.
     """
     waiting = deque(zip(plans, _match_stored(plans, store), strict=True))
+    earlier = (
+        list({(run.scenario, run.label, run.format_1): run for run in store.runs()}.values()) if store else []
+    )
     deadline = time.monotonic() + (time_limit or math.inf)
 
     def results(active: list[Run]) -> Iterator[tuple[RunPlan, Result]]:
@@ -82,7 +85,7 @@ def run_all(
                 if store and stored and _is_finished(plan, stored):
                     yield plan, store.result(stored, plan.objective.space)
                 else:
-                    active.append(Run(plan, store, stored, go_on=go_on))
+                    active.append(Run(plan, store, stored, go_on=go_on, beside=earlier))
                 idle = False
             dispatcher.collect(wait=idle)
             if on_progress:
@@ -131,7 +134,5 @@ def _match_stored(plans: Sequence[RunPlan], store: Store | None) -> list[StoredR
 
 def _is_finished(plan: RunPlan, stored: StoredRun) -> bool:
     """Whether it needs no replay. Only a replay shows that a plug-in is still the algorithm that it was."""
-    state = stored.state
-    same_limits = (state["budget"], state["trainings"]) == (plan.budget, plan.trainings)
     ended = stored.stopped_by is not None and stored.stopped_by.is_final
-    return ended and same_limits and plan.callback is None and not is_plug_in(plan.optimizer)
+    return ended and plan.has_caps_of(stored) and plan.callback is None and not is_plug_in(plan.optimizer)

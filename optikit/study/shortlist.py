@@ -1,7 +1,7 @@
 """The best configurations of a set of runs."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,6 +40,9 @@ class Pick(NamedTuple):
 
     @property
     def feasible(self) -> bool:
+        own = self.run.recommended
+        if own and own.seeds and own.trial.number == self.run.numbers[self.row]:
+            return own.feasible  # on average, whatever this one seed did
         return self.rank[0] == 0
 
     @property
@@ -62,6 +65,34 @@ class Pick(NamedTuple):
         } | ({} if self.seed is None else {"training_seed": self.seed})
 
 
+def recommendation_of(run: RunRecord) -> Pick | None:
+    """What the run recommends if it tried several seeds, and otherwise its best trial."""
+    if run.recommended:
+        return Pick(run, int(np.searchsorted(run.numbers, run.recommended.trial.number)))
+    return next(iter(shortlist([run], 1)), None)
+
+
+def contenders(runs: Sequence[RunRecord], count: int) -> list[Pick]:
+    """Up to `count` recommendations, the most promising first, and as many best trials of the other runs.
+
+    The two kinds are not ranked against each other, since a best trial's score is partly luck.
+    """
+    own = [(pick, run.recommended) for run in runs if run.recommended and (pick := recommendation_of(run))]
+    own.sort(key=lambda pair: (not pair[0].feasible, pair[0].run.sign * pair[1].expected))
+    picks = _distinct(pick for pick, _ in own)[:count] + shortlist(
+        [run for run in runs if not run.recommended], count
+    )
+    return sorted(_distinct(picks), key=lambda pick: pick.rank[0])
+
+
+def _distinct(picks: Iterable[Pick]) -> list[Pick]:
+    """The first of those that share a training."""
+    distinct: dict[str, Pick] = {}
+    for pick in picks:
+        distinct.setdefault(pick.training, pick)
+    return list(distinct.values())
+
+
 def shortlist(runs: Iterable[RunRecord], count: int) -> list[Pick]:
     """Up to `count` trials that succeeded, the best first, no two of which share a training.
 
@@ -72,15 +103,13 @@ def shortlist(runs: Iterable[RunRecord], count: int) -> list[Pick]:
     for pick in sorted(leaders, key=lambda pick: pick.rank):
         sightings[repr(pick.params)].setdefault(pick.training_seed, pick)
     typical = [_middle(list(picks.values())) for picks in sightings.values()]
-    distinct: dict[str, Pick] = {}
-    for pick in sorted(filter(None, typical), key=lambda pick: pick.rank):
-        distinct.setdefault(pick.training, pick)
-    return list(distinct.values())[:count]
+    return _distinct(sorted(filter(None, typical), key=lambda pick: pick.rank))[:count]
 
 
 def _leaders(run: RunRecord, count: int) -> list[Pick]:
     """The best trial of each of the run's best trainings."""
     rows = run.best_first()
+    rows = rows[(run.rounds[rows] > 0) <= (run.rounds[rows[:1]] > 0)]
     columns = [column for name in run.loss_params for column in np.r_[run.space.columns[name]]]
     picks: list[Pick] = []
     while len(rows) and len(picks) < count:

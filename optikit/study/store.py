@@ -34,6 +34,7 @@ FORMAT = Format(
         2: (
             "ALTER TABLE trials ADD COLUMN rounds INTEGER",
             "ALTER TABLE trials ADD COLUMN seed INTEGER",
+            "ALTER TABLE trials ADD COLUMN curves TEXT",
             "UPDATE runs SET state = json_set(state, '$.format', 1)",
         ),
     },
@@ -131,9 +132,10 @@ class Store:
         """Commit one trial. It survives a kill from here on."""
         metrics = json.dumps(trial.metrics) if trial.metrics else "{}"
         self._write(
-            "INSERT INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             *(run.id, trial.number, trial.packed, trial.value, metrics, trial.violation, trial.error),
             *(trial.trainings, trial.seconds, trial.trained, trial.rounds, trial.seed),
+            json.dumps(trial.curves) if trial.curves else None,
         )
 
     def count_trials(self, run: StoredRun) -> int:
@@ -144,18 +146,42 @@ class Store:
         space = run.space if space is None else space
         rounds_param = run.definition.get("rounds_param")
         for row in self._rows("SELECT * FROM trials WHERE run = ? ORDER BY number", run.id):
-            _, number, packed, value, metrics, violation, error, trainings, seconds, trained, rounds, seed = (
-                row
-            )
+            (
+                _,
+                number,
+                packed,
+                value,
+                metrics,
+                violation,
+                error,
+                trainings,
+                seconds,
+                trained,
+                *asked,
+                curves,
+            ) = row
             outcome, cost = (
                 (value, self._parse(metrics), violation, error),
                 (trainings, seconds, trained == 1),
             )
-            yield Trial(number, space, packed, *outcome, *cost, rounds, seed, rounds_param)
+            rounds, seed = asked
+            yield Trial(
+                number,
+                space,
+                packed,
+                *outcome,
+                *cost,
+                rounds,
+                seed,
+                rounds_param,
+                curves and self._parse(curves),
+            )
 
     def result(self, run: StoredRun, space: Space | None = None) -> Result:
         trials = list(self.trials(run, space))
-        return Result(trials, run.stopped_by, run.definition["direction"], run.state["time_calls"])
+        return Result(
+            trials, run.stopped_by, run.definition["direction"], run.state["time_calls"], run.definition
+        )
 
     def _open_to_write(self, cleanup: ExitStack) -> sqlite3.Connection:
         self.path.parent.mkdir(parents=True, exist_ok=True)

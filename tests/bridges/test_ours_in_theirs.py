@@ -15,7 +15,7 @@ from optikit.bridges import MealpyProblem, OptunaObjective, OptunaSampler, Pymoo
 from optikit.bridges.optuna_coding import Coding
 from optikit.bridges.optuna_export import ExportedRun, ExportedTrial, export_to_optuna
 from optikit.objectives.base import FunctionObjective
-from tests.optimizers.conformance import CONDITIONAL, SPACE, loss_time
+from optikit.testing import CONDITIONAL, SPACE, loss_time
 
 
 def bowl(trial):

@@ -17,7 +17,7 @@ from optikit.bridges import PymooProblem
 from optikit.bridges.scoring import Scores
 from optikit.core.randomness import generator
 from optikit.objectives.functions import ShiftedFunction
-from tests.optimizers.conformance import loss_time
+from optikit.testing import loss_time
 
 SPHERE = ShiftedFunction("sphere", 4)
 

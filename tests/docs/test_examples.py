@@ -43,6 +43,12 @@ def test_a_loss_time_objective():
     assert run_examples("objectives.md")["result"].best.params["order"][0] == 0
 
 
+def test_recommendations():
+    names = run_examples("recommendations.md")
+    assert len({trial.params["epochs"] for trial in names["result"].pareto_front()}) > 3
+    assert names["fastest"].reached == 1
+
+
 def test_the_schedule(capsys):
     names = run_examples("schedule.md")
     assert capsys.readouterr().out.startswith(f"{total_time(names['deployment'], (2, 0, 1), 100, 12, 2)} ")

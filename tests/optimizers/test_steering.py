@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 import optikit as ok
-from tests.optimizers.conformance import NAMES, needs_structure
+from tests.optimizers.conformance import NAMES, subject
 
 BLIND = ("random", "grid")
 LEARNERS = [
     pytest.param(name, marks=[pytest.mark.slow] if name == "optuna:gp" else [])
     for name in NAMES
-    if name not in BLIND and not needs_structure(name)
+    if name not in BLIND and not subject(name).needs_structure
 ]
 SPACE = {"x": ok.Float(0, 1), "y": ok.Float(0, 1)}
 

@@ -1,6 +1,7 @@
 """A user's own objective and optimizer, and the built-in test problems, from study files."""
 
 import itertools
+import random
 import sys
 
 import pytest
@@ -9,6 +10,7 @@ import optikit as ok
 from optikit.objectives.functions import FUNCTIONS
 from optikit.study.definition import load_study
 from optikit.study.runner import Safeguards, open_dispatcher, run_all
+from optikit.testing import check_optimizer
 
 HILL = """
 import optikit as ok
@@ -131,3 +133,37 @@ def test_no_order_of_the_jobs_beats_the_known_one():
 
 def test_the_shipped_comparison_loads():
     assert len(load_study("optimizers").plans) == 30
+
+
+class Sloppy(ok.Optimizer):
+    """Draws from the global generator, and cannot stand a failure."""
+
+    def propose(self):
+        return [self.space.decode([random.random() for _ in range(self.space.width)])]
+
+    def observe(self, evaluations):
+        self.best = min(0.0, evaluations[0].value)
+
+
+def test_the_public_suite_lists_what_a_class_fails():
+    with pytest.raises(AssertionError, match="Sloppy does not conform") as failure:
+        check_optimizer(Sloppy)
+    assert "drew from a global generator" in str(failure.value)
+    assert "- nan is a failure and the search goes on: TypeError" in str(failure.value)
+    assert "the budget is exact" not in str(failure.value)
+    check_optimizer(Sloppy, only="the budget is exact")
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "message"),
+    [
+        (dict, '"dict" is not a subclass'),
+        (ok.Optimizer, "lacks observe and propose"),
+        ("nowhere.py:Mine", "no such file"),
+        ("mine.py", "name the class too"),
+        ("optuna:tpee", 'did you mean "optuna:tpe"'),
+    ],
+)
+def test_what_is_no_optimizer_is_refused(optimizer, message):
+    with pytest.raises(ok.InputError, match=message):
+        ok.minimize(lambda params: 0, {"x": ok.Float(0, 1)}, optimizer=optimizer)

@@ -42,10 +42,11 @@ def spoil_on_fresh_seeds(monkeypatch, spoilt, loss):
 def test_finalists_are_retrained_and_only_the_winner_is_tested(tmp_path, trainings):
     summary = run(tmp_path, "federated", STUDY).summary()
     best, searched = summary["scenarios"][0]["best"], summary["costs"]["trained"]
-    assert trainings == [(None, False)] * searched + [(1_000_000, False), (1_000_001, False)] * 3 + [
-        (None, True)
-    ]
-    assert summary["costs"]["answer_trained"] == 7
+    choosing, estimating = ([(seed, False), (seed + 1, False)] for seed in (1_000_000, 1_000_002))
+    assert trainings == [(None, False)] * searched + choosing * 3 + estimating + [(None, True)]
+    assert summary["costs"]["answer_trained"] == 9
+    further = [ok.load_objective(tmp_path / "federated.toml", training_seed=seed) for seed, _ in estimating]
+    assert best["expected"] == pytest.approx(sum(each(best["params"]) for each in further) / 2)
     finalists = [best, *best["runners_up"]]
     assert len({(each["params"]["edge_rounds"], each["params"]["local_steps"]) for each in finalists}) == 3
     assert best["fresh"]["score"] == min(each["fresh"]["score"] for each in finalists)

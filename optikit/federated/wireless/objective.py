@@ -3,10 +3,10 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, TypeAdapter, field_validator
 
 from optikit.cache.table import LossKey, Training
 from optikit.core.errors import InputError, located
@@ -130,7 +130,6 @@ class _Timer:
 
 
 class WirelessFile(FederatedFile):
-    target: float | None = Field(default=None, gt=0, le=1)  # a validation accuracy, or an R²
     training: WirelessTraining = Field(default_factory=WirelessTraining)
     radio: RadioSettings = Field(default_factory=RadioSettings)
     reward: RewardSettings = Field(default_factory=RewardSettings)
@@ -138,6 +137,16 @@ class WirelessFile(FederatedFile):
     policies: dict[str, str] = Field(default_factory=dict)  # the user's own, by name
 
     paths = ("policies",)
+
+    @field_validator("target")
+    @classmethod
+    def _check_level(cls, target: Any) -> Any:
+        """A plain number is a validation accuracy or an R² whose time is reported, and changes no score."""
+        level = TypeAdapter(Annotated[float, Field(gt=0, le=1, strict=True)])
+        return target if target is None or isinstance(target, Mapping) else level.validate_python(target)
+
+    def goal(self) -> Any:
+        return self.target if isinstance(self.target, Mapping) else None
 
     def build(self, loading: Loading) -> WirelessObjective:
         weights, dataset, folder = self.weights(loading), self.dataset(loading), loading.path.parent
@@ -167,7 +176,7 @@ class WirelessFile(FederatedFile):
                 loss.policies.reads(self.training.policy)
                 loss.setup({})
         metric = "accuracy" if dataset.classes or dataset.heads else "r2"
-        target = None if self.target is None else Target(metric, self.target)
+        target = None if self.target is None or self.goal() is not None else Target(metric, self.target)
         with loading.space(self.space) as space:
             return WirelessObjective(
                 space, loss, weights, target=target, loss_on=self.loss_on, name=loading.path.stem

@@ -1,0 +1,74 @@
+"""A level that a training should reach and hold, as soon as it can."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from optikit.core.errors import InputError, located
+from optikit.core.values import finite_number, whole_number
+
+USUAL_HOLD = 5
+_RISING = ("accuracy", "r2", "f1", "auc", "precision", "recall")
+_FALLING = ("loss", "error", "mae", "mse", "perplexity")
+
+
+@dataclass(frozen=True)
+class Target:
+    """The level is reached in the first of `hold` rounds in a row that meet it."""
+
+    metric: str
+    level: float
+    rising: bool
+    hold: int = USUAL_HOLD
+
+    @classmethod
+    def parse(cls, table: Any) -> Self:
+        """From `{"accuracy": 0.9}` or `{"gain": {"min": 2}}`, perhaps with "hold"."""
+        with located("target"):
+            if not isinstance(table, Mapping) or len(table.keys() - {"hold"}) != 1:
+                raise InputError("name one metric and its level, as in { accuracy = 0.9 }")
+            (metric,) = table.keys() - {"hold"}
+            hold = whole_number("hold", table.get("hold", USUAL_HOLD), least=1)
+            with located(str(metric)):
+                level, rising = _level_and_direction(str(metric), table[metric])
+            return cls(metric, level, rising, hold)
+
+    def describe(self) -> dict[str, Any]:
+        """As `parse` takes it."""
+        return {self.metric: {"min" if self.rising else "max": self.level}, "hold": self.hold}
+
+    def shortfalls(self, curve: Sequence[float]) -> NDArray[np.float64]:
+        """How far each round is from the level, as a share of it: 0 or less where it is met."""
+        gaps = (self.level - np.asarray(curve, float)) * (1 if self.rising else -1) / (abs(self.level) or 1)
+        return np.where(np.isnan(gaps), 1e6, gaps)
+
+    def rounds_needed(self, curve: Sequence[float], *, ended: bool = True) -> int | None:
+        """None if it never gets there. A training that has `ended` keeps what it had in its last round."""
+        met = np.concatenate(
+            [self.shortfalls(curve) <= 0, np.full(min(self.hold, len(curve) + 1) - 1, ended)]
+        )
+        held = sliding_window_view(met, min(self.hold, len(curve) + 1)).all(axis=1)
+        return int(held.argmax()) + 1 if held.any() else None
+
+    def __str__(self) -> str:
+        return f"{self.metric} {'at least' if self.rising else 'at most'} {self.level:g}"
+
+
+def _level_and_direction(metric: str, given: Any) -> tuple[float, bool]:
+    if isinstance(given, Mapping):
+        if list(given) not in (["min"], ["max"]):
+            raise InputError("give either min or max")
+        level, rising = finite_number("the level", next(iter(given.values()))), "min" in given
+    elif metric.lower().endswith(_RISING + _FALLING):
+        level, rising = finite_number("the level", given), metric.lower().endswith(_RISING)
+    else:
+        raise InputError(f"say which way it should go: {{ min = {given!r} }} or {{ max = {given!r} }}")
+    if metric == "accuracy" and level > 1:
+        raise InputError(
+            f"an accuracy is a share from 0 to 1, got {level:g}; for {level:g}% write {level / 100:g}"
+        )
+    return level, rising

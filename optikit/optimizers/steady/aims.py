@@ -1,0 +1,135 @@
+"""What the model learns of a training, its level, and the score that follows from a level and a time."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr
+
+from optikit.core.evaluation import Evaluation
+from optikit.objectives.limits import Limits
+from optikit.objectives.loss_time import Weights
+from optikit.objectives.target import Target
+from optikit.optimizers.nested.points import Point
+from optikit.optimizers.steady.ladder import Ladder, Reading
+from optikit.optimizers.steady.model import Array
+
+
+@dataclass(eq=False)
+class Attempt:
+    """One configuration under one seed, as far as it has been trained."""
+
+    point: Point
+    seed: int | None
+    rounds: int
+    outcome: Evaluation
+
+
+class Value:
+    """A plain function's value is its score."""
+
+    floor: float | None = None  # no level lies below it
+
+    def __init__(self, ladder: Ladder) -> None:
+        self.ladder = ladder
+
+    def readings(self, attempt: Attempt) -> list[Reading]:
+        """Of an attempt that succeeded."""
+        curve = attempt.outcome.curves.get("value")
+        return [
+            _ending(curve) if curve and np.isfinite(curve).all() else Reading(0.0, attempt.outcome.rank[1])
+        ]
+
+    def last_window(self, rounds: int) -> float:
+        """The depth of the last reading that a training this long will give."""
+        return 0.0
+
+    def score(self, level: Array, time: Array) -> Array:
+        return level
+
+
+class WeightedLoss(Value):
+    def __init__(self, ladder: Ladder, weights: Weights, floor: float | None) -> None:
+        super().__init__(ladder)
+        self._weights, self.floor = weights, floor or 0.0
+
+    def readings(self, attempt: Attempt) -> list[Reading]:
+        return _readings_of("loss", attempt, self.ladder)
+
+    def last_window(self, rounds: int) -> float:
+        return self.ladder.last_window(rounds)[0]
+
+    def score(self, level: Array, time: Array) -> Array:
+        weights = self._weights
+        return weights.loss_weight * level - weights.time_weight * np.expm1(-time / weights.time_scale)
+
+
+class TimeToTarget(Value):
+    """The level is the rounds needed. A miss means another training, so likely misses lengthen the time."""
+
+    floor = 0.0
+    _SPREAD = 0.25  # of the logarithm of the rounds needed, from seed to seed
+
+    def __init__(self, ladder: Ladder, target: Target) -> None:
+        super().__init__(ladder)
+        self._target = target
+
+    def readings(self, attempt: Attempt) -> list[Reading]:
+        curve = attempt.outcome.curves.get(self._target.metric)
+        if curve is None:
+            return []
+        if needed := self._target.rounds_needed(curve, ended=attempt.rounds >= self.ladder.longest):
+            return [Reading(0.0, needed, 1 / 12)]
+        # It goes on as it went in its second half, on a logarithmic scale of rounds.
+        shortfalls = self._target.shortfalls(curve)
+        third = math.ceil(len(shortfalls) / 3)
+        late, earlier = shortfalls[-third:].mean(), shortfalls[-2 * third :][:third].mean()
+        doublings = 0.75 * max(late, 0) / max(earlier - late, 1e-9)
+        doublings = min(0.3 + math.log1p(doublings), 3)
+        guess = len(curve) * 2**doublings
+        return [Reading(0.0, guess, (0.25 * doublings * guess) ** 2)]
+
+    def score(self, level: Array, time: Array) -> Array:
+        share = level / self.ladder.longest
+        arrives = ndtr(-np.log(share) / self._SPREAD)
+        return np.asarray(time * share / np.maximum(arrives, 1e-3 / np.maximum(share, 1) ** 4))
+
+
+def excess_readings(attempt: Attempt, limits: Limits, ladder: Ladder) -> list[Reading]:
+    """How far the attempt is from breaking its nearest limit: below 0 where it meets them all."""
+    outcome, depth = attempt.outcome, float(ladder.depth(attempt.rounds))
+    if not limits:
+        return [Reading(depth, 1.0 + math.log1p(outcome.violation) if outcome.violation else -1.0)]
+    bounds = [
+        [
+            reading._replace(value=sign * (reading.value - bound) / (abs(bound) or 1), jitter=0.0)
+            for reading in readings
+        ]
+        for name, limit in limits.items()
+        for readings in [_readings_of(name, attempt, ladder)]
+        for sign, bound in ((-1, limit.min), (1, limit.max))
+        if bound is not None
+    ]
+    length = min(map(len, bounds))
+    nearest = [
+        max(each, key=lambda reading: reading.value)
+        for each in zip(*(b[-length:] for b in bounds), strict=True)
+    ]
+    return [reading._replace(value=math.asinh(4 * reading.value)) for reading in nearest]
+
+
+def _readings_of(metric: str, attempt: Attempt, ladder: Ladder) -> list[Reading]:
+    curve = attempt.outcome.curves.get(metric)
+    if curve is not None and np.isfinite(curve).all():
+        return ladder.readings(curve) if len(curve) == attempt.rounds else [_ending(curve)]
+    return [Reading(float(ladder.depth(attempt.rounds)), attempt.outcome.metrics.get(metric, math.nan))]
+
+
+def _ending(curve: Sequence[float]) -> Reading:
+    """Of a training whose length is not the search's to set: where a line through its last quarter ends."""
+    tail = np.asarray(curve[-max(len(curve) // 4, 1) :])
+    if len(tail) < 4:
+        return Reading(0.0, curve[-1])
+    end = np.polynomial.Polynomial.fit(np.arange(len(tail)), tail, 1)(len(tail) - 1)
+    return Reading(0.0, float(np.clip(end, tail.min(), tail.max())))
