@@ -22,6 +22,7 @@ from optikit.study.minimize import minimize
 from optikit.study.result import Result, Trial
 
 if TYPE_CHECKING:
+    from optikit.deploy.predictor import Predictor, load_predictor
     from optikit.report.results import StudyResults, read_study, run_study
     from optikit.study.recommended import Recommended
 
@@ -41,6 +42,7 @@ __all__ = [
     "OptikitError",
     "Optimizer",
     "Permutation",
+    "Predictor",
     "Recommended",
     "Request",
     "Result",
@@ -51,6 +53,7 @@ __all__ = [
     "Trial",
     "create_optimizer",
     "load_objective",
+    "load_predictor",
     "load_space",
     "minimize",
     "optimizer_names",
@@ -61,7 +64,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """Studies' results need scipy and pandas, so they load when first asked for."""
+    """Studies' results need scipy and pandas, and a predictor torch, so they load when first asked for."""
     if name in ("StudyResults", "read_study", "run_study"):
         from optikit.report import results
 
@@ -70,4 +73,8 @@ def __getattr__(name: str) -> Any:
         from optikit.study.recommended import Recommended
 
         return Recommended
+    if name in ("Predictor", "load_predictor"):
+        from optikit.deploy import predictor
+
+        return getattr(predictor, name)
     raise AttributeError(f"module 'optikit' has no attribute {name!r}")

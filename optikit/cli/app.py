@@ -8,7 +8,19 @@ from typing import Annotated
 import typer
 
 from optikit import __version__
-from optikit.cli import cache, controller, data, evaluate, intent, report, run, schedule, strategy, workspace
+from optikit.cli import (
+    cache,
+    controller,
+    data,
+    evaluate,
+    intent,
+    predict,
+    report,
+    run,
+    schedule,
+    strategy,
+    workspace,
+)
 from optikit.cli.terminal import say
 from optikit.core.errors import NoResultError, OptikitError
 
@@ -19,6 +31,7 @@ app.command("run")(run.run)
 app.command("eval")(evaluate.evaluate)
 app.command("report")(report.report)
 app.command("export")(report.export)
+app.command("predict")(predict.predict)
 app.command("schedule")(schedule.schedule)
 app.command("controller")(controller.controller)
 app.command("data")(data.data)

@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from optikit.cli.options import Json, parse_assignments
+from optikit.cli.predict import Scenario, export_onnx
 from optikit.cli.terminal import console, print_json, print_table, say
+from optikit.core.errors import InputError
 from optikit.objectives.limits import parse_limits
 
 if TYPE_CHECKING:
     from optikit.report.conclusions import Conclusions
     from optikit.report.findings import Findings
-    from optikit.report.tables import Table
+    from optikit.report.wording import Table
 
 _LINE_WIDTH = 100
 
@@ -28,6 +30,7 @@ Bounds = Annotated[
 
 class Format(StrEnum):
     CSV = "csv"
+    ONNX = "onnx"
     OPTUNA = "optuna"
     OPTUNA_JOURNAL = "optuna-journal"
 
@@ -58,13 +61,24 @@ def report(
 
 def export(
     folder: Folder,
-    to: Annotated[Format, typer.Option(help="A CSV file, or a storage for Optuna's tools.")] = Format.CSV,
+    to: Annotated[
+        Format, typer.Option(help="The trials as CSV or for Optuna's tools, or the model.")
+    ] = Format.CSV,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="By default trials.csv, optuna.db or optuna.log in DIR."),
+        typer.Option(metavar="FILE", help="By default a file in DIR, such as trials.csv."),
+    ] = None,
+    scenario: Scenario = None,
+    data: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A raw file to check the ONNX model on.")
     ] = None,
 ) -> None:
-    """Write every stored trial for other tools."""
+    """Write every stored trial for other tools, or the recommended model with its preprocessing."""
+    if to is Format.ONNX:
+        export_onnx(folder, out, scenario, data)
+        return
+    if scenario or data:
+        raise InputError("--scenario and --data go with --to onnx")
     from optikit.report.exports import export_trials
 
     path, count = export_trials(folder, to.value, out)
@@ -95,7 +109,7 @@ def _present(conclusions: "Conclusions", out: Path | None, *, as_json: bool) -> 
 
 
 def _print_scenario(conclusions: "Conclusions", findings: "Findings") -> None:
-    from optikit.report import tables, wording
+    from optikit.report import appraisal, tables, wording
 
     scenario, best = findings.scenario, findings.recommendation
     name = f", scenario {scenario.name}" if len(conclusions.findings) > 1 else ""
@@ -120,6 +134,9 @@ def _print_scenario(conclusions: "Conclusions", findings: "Findings") -> None:
     heading = "Recommended" if best.pick.feasible else "Nothing meets the limits. Nearest"
     _wrapped(f"{heading}: {wording.configuration(best.params)}", style="bold")
     _paragraph(best.notes or [f"Its score is {wording.number(best.pick.as_json()['score'])}."])
+    _print(appraisal.references(best.appraisal))
+    for warning in best.warnings:
+        _paragraph([f"Warning: {warning}"], style="yellow")
 
 
 def _print(table: "Table | None") -> None:

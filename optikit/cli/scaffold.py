@@ -95,7 +95,7 @@ def _tables(dataset: Dataset, candidate: Candidate, rate: float, measured: Table
         "data": {key: value for key, value in settings.items() if key != "path"} | _inputs(dataset),
         "partition": {"kind": partition},
         "model": candidate.model,
-        "training": {**_TYPICAL, "batch_size": 16, "learning_rate": rate},
+        "training": {**_TYPICAL, "batch_size": 16, "learning_rate": rate, "clip_norm": 1},
         "deployment": measured or _invented(dataset, partition),
     }
 
@@ -172,7 +172,7 @@ def _space(learning_rate: float) -> Table:
         "global_rounds": {"type": "int", "low": 10, "high": 100, "step": 10},
         "edge_rounds": {"type": "int", "low": 2, "high": 20},
         "local_steps": {"type": "int", "low": 1, "high": 5},
-        "hidden_size": {"type": "int", "low": 8, "high": 96, "step": 8},
+        "hidden_size": {"type": "int", "low": 16, "high": 96, "step": 8},
         "learning_rate": {"type": "float", "low": low, "high": high, "log": True},
         "priority": {"type": "permutation"},
     }

@@ -24,7 +24,7 @@ def examples_from_arrays(
     reading: Reading,
     splits: ArrayLike | None = None,
 ) -> Examples:
-    values = _numbers(inputs, "inputs")
+    values = real_numbers(inputs, "inputs")
     if not 2 <= values.ndim <= 4 or not values.size:
         raise InputError(
             f"inputs have the shape {values.shape}; expected (samples, values), (samples, steps, values) "
@@ -37,7 +37,7 @@ def examples_from_arrays(
     check_values(values.size, "use part of the samples")
     reading.rows = len(values)
     if settings.task == "regression":
-        wanted = _numbers(_one_each(targets, "targets", len(values)), "targets").reshape(len(values), -1)
+        wanted = real_numbers(_one_each(targets, "targets", len(values)), "targets").reshape(len(values), -1)
     else:
         labels = _one_each(targets, "targets", len(values))
         wanted = joined([_names(each, "targets") for each in (labels.T if settings.label[1:] else [labels])])
@@ -87,7 +87,7 @@ def _array(values: ArrayLike, what: str) -> NDArray[Any]:
         raise InputError(f"{what} should all have the same shape") from None
 
 
-def _numbers(values: ArrayLike, what: str) -> NDArray[Any]:
+def real_numbers(values: ArrayLike, what: str) -> NDArray[Any]:
     array = _array(values, what)
     if array.dtype == object:  # as a data frame with mixed columns gives
         try:

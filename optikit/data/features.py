@@ -26,7 +26,6 @@ SHORTEST_SPECTRUM = 4
 _USUAL_FRAMES = 8
 _USUAL_CARRIER = (1 / 16, 1 / 2)  # of the sampling rate; shaft harmonics lie below, and would drown impacts
 _LINES_PER_BAND = 8
-_SEGMENTS = 4
 _BLOCK_VALUES = 500_000
 
 
@@ -34,6 +33,7 @@ _BLOCK_VALUES = 500_000
 class Features:
     names: tuple[str, ...]
     bands: int = 32
+    segments: int = 4
     carrier: tuple[float, float] = _USUAL_CARRIER
     steps: int | None = None
     length: int | None = None  # the instants that "raw" brings every channel to
@@ -46,6 +46,7 @@ class Features:
         features = cls(
             names,
             settings.bands,
+            settings.segments,
             (low, high) if high else _USUAL_CARRIER,
             (settings.steps or steps[names[0]]) if names[0] in steps else 1,
             length if names == ("raw",) else None,
@@ -81,6 +82,9 @@ class Features:
         high = min(max(round(self.carrier[1] * length), SHORTEST_SPECTRUM), length // 2) + 1
         low = max(min(round(self.carrier[0] * length), high - SHORTEST_SPECTRUM), 1)
         return low, high, max(1 << (high - low - 1).bit_length(), SHORTEST_SPECTRUM)
+
+    def segment_edges(self, length: int) -> NDArray[np.int64]:
+        return even_edges(length, min(self.segments, length))
 
     def spectrum_edges(self, length: int) -> NDArray[np.int64]:
         """Bands widen steadily with frequency, since shafts turn slowly and resonances are broad."""
@@ -147,10 +151,6 @@ def _envelope(windows: Doubles, features: Features) -> Doubles:
     return np.asarray(np.log(1 + power / (power.mean(axis=1, keepdims=True) + FLOOR)))
 
 
-def segment_edges(length: int) -> NDArray[np.int64]:
-    return even_edges(length, min(_SEGMENTS, length))
-
-
 def ramp(length: int) -> Doubles:
     """The weights that give a least-squares line's rise over a window."""
     instants = np.linspace(-0.5, 0.5, length)
@@ -172,7 +172,7 @@ def _statistics(windows: Doubles, features: Features) -> Doubles:
         np.log(1 + (squares * squares).mean(axis=1) / variance**2),
         np.log(np.square(np.diff(windows)).mean(axis=1) + FLOOR),
     ]
-    return np.column_stack([*columns, averaged(centred, segment_edges(windows.shape[1]))])
+    return np.column_stack([*columns, averaged(centred, features.segment_edges(windows.shape[1]))])
 
 
 _KINDS: dict[str, Callable[[Doubles, Features], Doubles]] = {

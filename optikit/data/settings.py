@@ -120,6 +120,7 @@ class DataSettings(TextSettings):
 
     features: Annotated[str, BeforeValidator(features_named)] = "raw"
     bands: int = Field(32, ge=1, le=4096)
+    segments: int = Field(4, ge=1, le=4096)
     carrier: tuple[float, float] | None = None
 
     split: Literal["time", "random", "client", "group"] | None = None

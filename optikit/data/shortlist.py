@@ -22,6 +22,8 @@ _TRIAL_WINDOWS = 5_000
 _TRIAL_VALUES = 20_000_000
 _MANY_RECORDINGS = 20  # of each class
 _SHORT_RECORDING = 16_384
+_SETTLED = 0.995
+_CLOSE = 0.05
 _SHORTEST_SPECTROGRAM = 64
 
 
@@ -47,7 +49,7 @@ def shortlist(path: Path, suggestion: Suggestion, given: Mapping[str, Any]) -> S
         bench = bench_of_samples(source, settings)
         trials = try_features(lambda _: bench, [None], dict(given))
         others = [] if "features" in given or source.kind == "cycles" else tables
-        tables = [*(suggestion.settings | trial.keys for trial in trials[:1]), *others] or tables
+        tables = [*(suggestion.settings | keys for keys in _leading(trials)), *others] or tables
     return Shortlist(trials, [(keys, build(keys)) for keys in tables], build)
 
 
@@ -58,16 +60,31 @@ def _of_signals(
     plain = suggestion.settings
     blind = BlindRecordings(signals, DataSettings.parse(plain), fixed="window" in given)
     trials = try_features(blind.bench, blind.windows, given)
-    ways = [trial.keys for trial in trials[:1]]
+    ways = _leading(trials)
     if ways and "features" not in given and ways[0]["window"] >= _SHORTEST_SPECTROGRAM:
         ways.append({"window": ways[0]["window"], "features": "spectrogram", "bands": 16})
     if not ways or (
-        "features" not in given and plain["window"] in blind.windows and ways[0]["features"] != "raw"
+        "features" not in given
+        and plain["window"] in blind.windows
+        and all(way["features"] != "raw" for way in ways)
     ):
         ways.append({"window": plain["window"], "features": given.get("features", "raw")})
     instants = sum(len(recording.values) for recording in signals.recordings)
     tables = list(map(partial(_table, plain, given, instants), ways))
     return trials, [(keys, blind.dataset(_thinned(keys, instants, signals))) for keys in tables]
+
+
+def _leading(trials: list[Trial]) -> list[Keys]:
+    """The stand-in and a network do not always agree, so a close second of other features goes on too."""
+    rivals = [
+        t
+        for t in trials[1:]
+        if t.keys["features"] != trials[0].keys["features"] and t.coarse <= trials[0].coarse
+    ]
+    close = [
+        trial for trial in rivals[:1] if trials[0].score < _SETTLED and trial.score > trials[0].score - _CLOSE
+    ]
+    return [trial.keys for trial in (*trials[:1], *close)]
 
 
 def _offer_whole_recordings(signals: Signals, suggestion: Suggestion) -> None:

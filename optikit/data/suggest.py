@@ -163,7 +163,7 @@ def suggest_for_tables(
         return
 
     keys = [table.column(name) for name in _listed(suggestion.settings.get("recording", ()))] or [
-        c for c in (*roles.numeric, *roles.categorical) if _names_recordings(c)
+        c for c in (*roles.numeric, *roles.categorical) if names_recordings(c)
     ]
     channels = [column for column in roles.numeric if column not in keys]
     labels = roles.targets(table, settings) if roles.labels and classified else None
@@ -219,7 +219,7 @@ def _is_quantity(label: Column) -> bool:
     return len(values) > _MOST_CLASSES or len(values) > max(10, len(label.numbers) // 5)
 
 
-def _names_recordings(column: Column) -> bool:
+def names_recordings(column: Column) -> bool:
     """Whether the column stays put for long stretches, or goes round as a logger polling machines does."""
     codes, distinct = pd.factorize(column.cells)
     if len(distinct) < 2 or len(codes) < _LONG_RUN * len(distinct):

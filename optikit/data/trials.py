@@ -44,7 +44,10 @@ _VALIDATION_SHARE = 0.25
 _TIE = 0.002  # of accuracy or R²; the simpler of two trials this close wins
 _ENOUGH_HELD_OUT = 80
 _WORTH_COARSENESS = 0.005
-_BANDS = (16, 32, 64, 128)
+_REFINED = {
+    "bands": ((16, 32, 64, 128), ("bands", "envelope", "spectrogram")),
+    "segments": ((1, 4, 16, 64), ("statistics",)),
+}
 _FEATURE_SETS = (
     "statistics", "bands", "envelope", "bands+statistics", "bands+envelope",
     "bands+envelope+statistics", "raw",
@@ -93,8 +96,9 @@ class Bench:
 
     def _extract(self, features: Features) -> list[NDArray[np.float64]]:
         """Each kind is worked out once, whatever it is joined with."""
-        if features.names != ("envelope",):
-            features = replace(features, carrier=Features.carrier)
+        unused = {key for key, (_, kinds) in _REFINED.items() if features.names[0] not in kinds}
+        unused |= {"carrier"} if features.names != ("envelope",) else set()
+        features = replace(features, **{key: getattr(Features, key) for key in unused})
         if features not in self._extracted:
             encoder = SignalEncoder(self._scaling, features)
             splits = [encoder.extract([own]).reshape(len(own[0]), -1) for own in self._channels]
@@ -147,11 +151,13 @@ def try_features(
     if not (made := [trial for trial in trials if trial]):
         return []
     best = _chosen(made)
-    if "bands" not in given and best.keys["features"] not in ("raw", "statistics"):
-        bench, keys = benches(best.keys.get("window")), {k: x for k, x in best.keys.items() if k != "window"}
-        finer = [trial for bands in _BANDS if (trial := bench.attempt(**keys, bands=bands))]
-        made = [*(trial for trial in made if trial is not best), *finer]
-        best = _chosen(finer)
+    bench = benches(best.keys.get("window"))
+    for key, (values, kinds) in _REFINED.items():
+        if key not in given and set(kinds) & set(best.keys["features"].split("+")):
+            keys = {name: x for name, x in best.keys.items() if name != "window"}
+            finer = [trial for value in values if (trial := bench.attempt(**keys, **{key: value}))]
+            made = [*(trial for trial in made if trial is not best), *finer]
+            best = _chosen(finer)
     return [best, *sorted((trial for trial in made if trial is not best), key=lambda trial: -trial.score)]
 
 

@@ -1,10 +1,21 @@
-"""A trained model's architecture as a Python file, for use where optikit is not installed."""
+"""A trained model as a torch module, and as a Python file for use where optikit is not installed."""
 
+import io
 from importlib.resources import files
+from typing import TYPE_CHECKING
 
+import numpy as np
+from numpy.typing import NDArray
+
+from optikit.core.errors import InputError
 from optikit.federated.models.description import model_cost
 from optikit.federated.models.factory import find_factory
 from optikit.federated.settings import ModelSettings
+
+if TYPE_CHECKING:
+    from torch import nn
+
+_SAMPLES_AT_ONCE = 256
 
 _BUILT_IN = '''
 
@@ -59,3 +70,33 @@ def standalone_source(model: ModelSettings, input_shape: tuple[int, ...], output
     ]
     networks = files("optikit.federated.models").joinpath("networks.py").read_text(encoding="utf-8")
     return networks + _BUILT_IN.format(arguments=", ".join(written))
+
+
+def trained_module(
+    model: ModelSettings, weights: bytes, input_shape: tuple[int, ...], outputs: int
+) -> "nn.Module":
+    """`weights` is the archive of a final training."""
+    import torch
+
+    from optikit.federated.models.building import build_module
+    from optikit.federated.models.isolation import isolated
+
+    with isolated(seed=0):
+        module = build_module(model, input_shape, outputs, seed=0)
+    with np.load(io.BytesIO(weights), allow_pickle=False) as arrays:
+        state = {name: torch.from_numpy(arrays[name]) for name in arrays.files}
+    try:
+        # What a module keeps beside its tensors is not archived, and stays as it was built.
+        module.load_state_dict(
+            {k: x for k, x in module.state_dict().items() if not torch.is_tensor(x)} | state
+        )
+    except RuntimeError:
+        raise InputError(f"the stored weights do not fit {model.factory or model.kind}") from None
+    return module.eval()
+
+
+def outputs_of(module: "nn.Module", inputs: NDArray[np.float32]) -> NDArray[np.float32]:
+    import torch
+
+    with torch.no_grad():
+        return torch.cat([module(part) for part in torch.tensor(inputs).split(_SAMPLES_AT_ONCE)]).numpy()

@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 
 from optikit.core.values import strict_json
-from optikit.report import tables, wording
+from optikit.report import appraisal, tables, wording
 from optikit.report.comparison import Overall
 from optikit.report.figures import Figure, figures_of
 from optikit.report.figures.drawing import palette
@@ -30,7 +30,7 @@ def render_page(
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.globals.update(tables=tables, wording=wording, settings_of=_settings)
+    environment.globals.update(appraisal=appraisal, tables=tables, wording=wording, settings_of=_settings)
     return environment.get_template("report.html.jinja").render(
         record=record,
         scenarios=list(zip(findings, _figures(findings), strict=True)),

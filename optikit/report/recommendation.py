@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from optikit.report.appraisal import warnings_of
 from optikit.report.wording import configuration, counted, interval, limits_in_words, listed, number
 from optikit.space import Params
 from optikit.study.recommended import takes_seed
@@ -25,6 +26,11 @@ class Recommendation:
 
     estimate: Json | None = None  # of its mean over seeds, from some that had no part in the choice
     shortened: Params | None = None  # its parameters with no more rounds than the target needs
+    appraisal: Json | None = field(default=None, repr=False)  # its test scores in detail, and the references'
+
+    @property
+    def warnings(self) -> list[str]:
+        return warnings_of(self.appraisal, self.pick.run.space, self.pick.params, self.pick.run.loss_params)
 
     @property
     def params(self) -> Params:
@@ -41,6 +47,8 @@ class Recommendation:
             **{key: value for key, value in trial.items() if key != "params"},
             "fresh": self.finalists[0]["fresh"] if self.finalists else None,
             "test": self.test,
+            "appraisal": self.appraisal,
+            "warnings": self.warnings,
             "faster": self.faster,
             "runners_up": self.finalists[1:],
             "notes": self.notes,
@@ -62,11 +70,14 @@ def recommend(scenario: ScenarioRecord, answer: Json | None, *, rescored: bool) 
         same_model = best.feasible and best.training == winner.training and same_seed
         test = answer.get("test") if same_model else None
         notes = _unchecked(scenario, best, rescored, tested=test is not None)
-        return Recommendation(best, notes, (), test, close_up if best.params == winner.params else ())
+        close_up = close_up if best.params == winner.params else []
+        return Recommendation(best, notes, (), test, close_up, appraisal=test and answer.get("appraisal"))
     own = _as_its_run_saw_it(scenario, winner, rescored)
     estimate = answer["estimate"] if answer.get("estimate", {}).get("expected") is not None else None
     notes = list(own.notes)
-    if answer["finalists"] or "test" in answer:
+    if not winner.feasible:
+        notes += ["Its model is saved all the same."] * bool(answer.get("test")) + _tested(answer)
+    elif answer["finalists"] or "test" in answer:
         overtook = winner.training != best.training
         notes = _estimated(estimate or own.estimate, scenario) + _checked(answer, overtook=overtook, own=own)
     if faster := answer["faster"]:
@@ -79,7 +90,9 @@ def recommend(scenario: ScenarioRecord, answer: Json | None, *, rescored: bool) 
         k: x for k, x in answer.get("params", {}).items() if k == winner.run.rounds_param
     }
     checked = (answer["finalists"], answer.get("test"), close_up, faster)
-    return Recommendation(winner, notes, *checked, estimate or own.estimate, shortened)
+    return Recommendation(
+        winner, notes, *checked, estimate or own.estimate, shortened, answer.get("appraisal")
+    )
 
 
 def _as_its_run_saw_it(scenario: ScenarioRecord, pick: Pick, rescored: bool) -> Recommendation:
@@ -150,11 +163,13 @@ def _checked(answer: Json, *, overtook: bool, own: Recommendation) -> list[str]:
             notes.append("Another configuration led the search, but did worse on the fresh seeds.")
     elif own.estimate is None:
         notes.append("It was not retrained on fresh seeds, so its score may be partly luck.")
+    return notes + _tested(answer)
+
+
+def _tested(answer: Json) -> list[str]:
     if answer.get("test"):
         metrics = [f"{name} {number(value)}" for name, value in answer["test"].items()]
-        notes.append(f"On the test data, which took no part in the choice: {listed(metrics)}.")
-    elif answer.get("test", {}) is None:
-        notes.append(
-            f"Its final training failed, so it has no weights or test result: {answer['test_error']}"
-        )
-    return notes
+        return [f"On the test data, which took no part in the choice: {listed(metrics)}."]
+    if answer.get("test", {}) is None:
+        return [f"Its final training failed, so it has no weights or test result: {answer['test_error']}"]
+    return []

@@ -1,19 +1,8 @@
 """The tables that the page and the terminal share."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
 from optikit.report.findings import Findings
 from optikit.report.standings import Fact
-from optikit.report.wording import configuration, interval, number
-
-Cell = str | float | None
-
-
-class Table(NamedTuple):
-    title: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[Cell]]
+from optikit.report.wording import Cell, Table, configuration, interval, number
 
 
 def bests(findings: Findings) -> Table:

@@ -2,11 +2,19 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from optikit.objectives.limits import Limits
 from optikit.objectives.loss_time import Weights
 from optikit.objectives.target import Target
+
+Cell = str | float | None
+
+
+class Table(NamedTuple):
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
 
 
 def number(value: object) -> str:

@@ -7,7 +7,9 @@ from typing import Any
 
 from optikit.cache.table import Training
 from optikit.core.values import plain
+from optikit.federated.appraisal import appraise
 from optikit.federated.export import standalone_source
+from optikit.federated.models.description import model_identity
 from optikit.federated.objective import FederatedObjective
 from optikit.objectives.loss import Job
 from optikit.space import Params
@@ -49,24 +51,22 @@ class FinalistCheck:
             answer["faster"] = self._faster(winner)
             if name := "params" in answer and self._configuration(winner)[0].rounds_param:
                 self._shortened[winner] = {key: x for key, x in answer["params"].items() if key == name}
-            if winner.feasible and self._may_train:
-                answer["test"], answer["test_error"], model = self._test(winner)
+            # Running a study of format 1 again trains nothing that it had not.
+            if self._may_train and (winner.feasible or not winner.run.stored.format_1):
+                tested, model = self._test(winner)
+                answer |= tested
         return plain({**answer, **self._retraining.costs}), model
 
-    def _test(self, winner: Pick) -> tuple[Json | None, str | None, Json | None]:
+    def _test(self, winner: Pick) -> tuple[Json, Json | None]:
         (done,) = self._train([(winner, winner.seed, True)])
-        if done.training is None or done.training.weights is None:
-            return None, done.error, None
+        if done.training is None or (weights := done.training.weights) is None:
+            return {"test": None, "test_error": done.error}, None
         objective, params = self._configuration(winner)
-        dataset = objective.loss.featured(params).dataset
-        model, _ = objective.loss.settings(objective.job(params).params)
+        job = objective.job(params, winner.seed, final=True)
         test = {k.removeprefix("test_"): x for k, x in done.training.metrics.items() if k.startswith("test_")}
-        return test, None, {
-            "source": standalone_source(model, dataset.input_shape, dataset.outputs),
-            "weights": base64.b64encode(done.training.weights).decode(),
-            "inputs": plain({"shape": dataset.input_shape, "preprocessing": dataset.preprocessing}),
-            "classes": plain(dataset.classes),
-        }  # fmt: skip
+        appraisal = None if winner.run.stored.format_1 else appraise(objective, job, weights)
+        model = model_document(objective, job, weights) | {"feasible": winner.feasible}
+        return {"test": test, "test_error": None, "appraisal": appraisal}, model
 
     def _faster(self, winner: Pick) -> Json | None:
         """Time-only parameters that beat the winner's own. They cost no training, and change no loss."""
@@ -115,3 +115,16 @@ class FinalistCheck:
     def _configuration(self, pick: Pick) -> tuple[FederatedObjective, Params]:
         objective = self._objectives[pick.run.label, pick.run.stored.seed]
         return objective, pick.run.params(pick.row, objective.space) | self._shortened.get(pick, {})
+
+
+def model_document(objective: FederatedObjective, job: Job, weights: bytes) -> Json:
+    """All that a predictor needs, as the store keeps it."""
+    dataset, (model, _) = objective.loss.featured(job.params).dataset, objective.loss.settings(job.params)
+    return {
+        "source": standalone_source(model, dataset.input_shape, dataset.outputs),
+        "settings": plain(model.model_dump()),
+        "digest": model_identity(model).get("source"),
+        "weights": base64.b64encode(weights).decode(),
+        "inputs": plain({"shape": dataset.input_shape, "preprocessing": dataset.preprocessing}),
+        "classes": plain(dataset.classes),
+    }

@@ -59,3 +59,13 @@ def vibration(length=120, machines=("Pump A", "Pump B")):
             [1000 * number + t, f"{np.sin(t * (1 + number) / 3):.3f}", machine, state] for t in range(length)
         ]
     return rows
+
+
+def cycles(folder, count=60):
+    """A file for each channel. The mean of PS1 tells the first label, and that of TS1 the second."""
+    rng, labels = np.random.default_rng(0), [[[3, 100][n % 2], n % 3] for n in range(count)]
+    for name, length, column in (("PS1", 40, 0), ("TS1", 8, 1)):
+        write(folder / f"{name}.txt", [rng.normal(row[column], 0.1, length).round(3) for row in labels], "\t")
+    write(folder / "profile.txt", labels, "\t")
+    (folder / "description.txt").write_bytes("Temperature in °C, 60 cycles\n".encode("cp1252"))
+    return folder

@@ -91,4 +91,5 @@ def test_the_walk_through(optikit, tmp_path):
     assert not any(status for status, _, _ in ended)
     shown, _, *results = (output for _, output, _ in ended)
     assert shown.split() == blocks("walkthrough.md", "text")[0].split()
-    assert all("edge_rounds" in result for result in results)
+    assert ["edge_rounds" in result for result in results] == [True, False, True]
+    assert "probability" in results[1]

@@ -116,10 +116,10 @@ def test_new_weights_never_pass_off_anothers_weights_or_test_result(tmp_path, tr
     assert trainings == []
 
 
-def test_nothing_is_retrained_or_tested_if_nothing_meets_the_limits(tmp_path, trainings):
+def test_the_nearest_is_tested_but_not_retrained_if_nothing_meets_the_limits(tmp_path, trainings):
     best = scenario(run(tmp_path, "federated", STUDY, limits={"time": {"max": 1}}))["best"]
     assert not best["feasible"]
-    assert set(trainings) == {(None, False)}
+    assert set(trainings) == {(None, False), (None, True)}
     assert "Nothing meets the limits" in (tmp_path / "out/report.html").read_text()
 
 

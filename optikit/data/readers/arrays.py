@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from optikit.core.errors import InputError, located
 from optikit.data.arrays import (
     examples_from_arrays,
+    real_numbers,
 )
 from optikit.data.examples import Examples
 from optikit.data.files import DataFile
@@ -117,6 +118,13 @@ def read(files: list[DataFile], settings: DataSettings, reading: Reading) -> Exa
             pick(arrays, name).ravel() if name else None for name in (settings.owner, settings.split_by)
         )
         return examples_from_arrays(inputs, targets, owners, settings, reading, given)
+
+
+def inputs_of(arrays: Arrays, settings: DataSettings) -> NDArray[Any]:
+    """The samples in a file that need not hold targets."""
+    only = list(arrays) if len(arrays) == 1 else settings.columns
+    name = only[0] if only else _usual(arrays, INPUT_NAMES, "columns")
+    return np.atleast_1d(real_numbers(pick(arrays, name), name))
 
 
 def _given_splits(arrays: Arrays) -> list[tuple[NDArray[Any], ...]]:

@@ -1,0 +1,227 @@
+"""A new file, read and cut as a model's training data was. It needs no labels."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from optikit.core.errors import InputError, located
+from optikit.data.files import ARRAYS, IMAGES, DataFile, find_files, with_fields
+from optikit.data.limits import check_values
+from optikit.data.names import Place, counted, folded, quoted
+from optikit.data.readers.arrays import inputs_of, read_arrays
+from optikit.data.readers.cycles import read_cycles
+from optikit.data.readers.images import open_picture, picture_problem
+from optikit.data.readers.rows import categories_of, one_hot
+from optikit.data.readers.signals import recording_rows, resampled, signal_of
+from optikit.data.reading import Reading
+from optikit.data.roles import holds_numbers, is_index, text_columns, with_field_columns
+from optikit.data.settings import DataSettings
+from optikit.data.suggest import names_recordings
+from optikit.data.tables.parsing import read_table
+from optikit.data.tables.table import Column, Table
+from optikit.data.windows import Recording, cut
+
+Json = Mapping[str, Any]
+Where = dict[str, Any]  # a sample's file, and its row or first instant there
+
+
+@dataclass(frozen=True, eq=False)
+class RawSamples:
+    values: NDArray[np.float64]  # NaN in a row that `drop_bad` lets pass
+    places: list[Where]
+
+
+@dataclass
+class NewFiles:
+    preprocessing: Json
+    changes: Json = field(default_factory=dict)  # keys of [data] that say how this file is written
+    rate: float | None = None
+    reading: Reading = field(default_factory=Reading)
+
+    def __post_init__(self) -> None:
+        told = self.preprocessing
+        window = {"window": told["window"]} if told["kind"] == "signal" else {"rate": None, "rates": {}}
+        self.settings = DataSettings.parse({**told.get("reading", {}), **window, **self.changes})
+        if self.rate is not None and not (told.get("rate") and self.rate > 0):
+            raise InputError(
+                "resampling needs a rate above 0 here, and one in the study's [data]", key="rate"
+            )
+
+    def read(self, path: Path) -> RawSamples:
+        readers: dict[str, Callable[[list[DataFile]], list[RawSamples]]] = {
+            "signal": lambda files: [self._signal(file) for file in files],
+            "table": lambda files: [self._rows(file) for file in files],
+            "arrays": lambda files: [self._array(file) for file in files],
+            "images": lambda files: [self._image(file) for file in files],
+            "cycles": lambda files: [self._cycles(files, path)],
+        }
+        files = find_files(
+            path, self.settings.model_copy(update={"fields": None, "split_by": "-"}), self.reading
+        )
+        parts = readers[self.preprocessing["kind"]](files)
+        if not any(part.places for part in parts):
+            window = self.preprocessing["window"]
+            raise InputError(f"no recording has the {window:,} instants of a window", file=path)
+        return RawSamples(np.concatenate([p.values for p in parts]), [at for p in parts for at in p.places])
+
+    def _table(self, file: DataFile, wanted: Sequence[str]) -> tuple[Table, list[Column]]:
+        if file.suffix in ARRAYS | IMAGES:
+            raise InputError(f"the model reads a table with the columns {quoted(wanted, 10)}", file=file.path)
+        names = [*text_columns(self.settings), *self.preprocessing.get("categories", ())]
+        table = read_table(file.path, self.settings, self.reading, as_text=names)
+        pattern = folded(self.settings.fields or "")
+        if self.settings.fields and any(f"{{{folded(name)}}}" in pattern for name in wanted):
+            table = with_field_columns(table, with_fields(file, self.settings.fields), wanted)
+        present = [column.name for column in table.columns]
+        if missing := [name for name in wanted if folded(name) not in set(map(folded, present))]:
+            raise InputError(
+                f"the model needs {counted(len(missing), 'column')} that the file lacks: "
+                f"{quoted(missing, 10)}. It has {quoted(present, 10)}",
+                file=file.path,
+                name=missing[0],
+            )
+        return table, list(map(table.column, wanted))
+
+    def _whole_rows(self, table: Table, numeric: list[Column], named: list[Column]) -> NDArray[np.bool_]:
+        bad, problem = table.bad_cells(numeric, named)
+        if problem:
+            self.reading.reject(int(bad.sum()), "row", problem, drop=self.settings.drop_bad)
+        return ~bad
+
+    def _rows(self, file: DataFile) -> RawSamples:
+        numeric, categories = self.preprocessing["numeric"], self.preprocessing["categories"]
+        table, columns = self._table(file, [*numeric, *categories])
+        numbers, codes = columns[: len(numeric)], columns[len(numeric) :]
+        flags = [
+            one_hot(categories_of(c), known) for c, known in zip(codes, categories.values(), strict=True)
+        ]
+        values = np.column_stack([*(column.numbers for column in numbers), *flags]).astype(np.float64)
+        values[~self._whole_rows(table, numbers, codes)] = np.nan
+        return RawSamples(values, [{"file": str(file.path), "row": row} for row in table.row_of.tolist()])
+
+    def _array(self, file: DataFile) -> RawSamples:
+        if file.suffix not in ARRAYS:
+            raise InputError(
+                "the model was trained on arrays, so it reads .npy, .npz or .mat", file=file.path
+            )
+        arrays = read_arrays(file.path)
+        with located(file.path):
+            values = inputs_of(arrays, self.settings)
+        return RawSamples(values, [{"file": str(file.path), "index": at} for at in range(len(values))])
+
+    def _image(self, file: DataFile) -> RawSamples:
+        size, colours = self.preprocessing["image_size"], 3 if self.preprocessing["colour"] else 1
+        try:
+            pixels = open_picture(file, size).pixels
+        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+            problem = InputError(picture_problem(error), file=file.path)
+            self.reading.reject(1, "image", problem, drop=self.settings.drop_bad)
+            pixels = np.full((1, size, size), np.nan)
+        if len(pixels) > colours:
+            raise InputError("the image has colour, and the model was trained on grey ones", file=file.path)
+        return RawSamples(
+            np.broadcast_to(pixels, (1, colours, size, size)).astype(float), [{"file": str(file.path)}]
+        )
+
+    def _cycles(self, files: list[DataFile], folder: Path) -> RawSamples:
+        names, by_name = self.preprocessing["channels"], {folded(file.within.stem): file for file in files}
+        if missing := [name for name in names if folded(name) not in by_name]:
+            cause = (
+                f"the model needs a folder with a file for each channel, and this lacks {quoted(missing, 10)}"
+            )
+            raise InputError(cause, file=folder, name=missing[0])
+        own = [by_name[folded(name)] for name in names]
+        cycles = read_cycles(own, self.settings)
+        for file, channel, length in zip(own, cycles.channels, self.preprocessing["lengths"], strict=True):
+            if channel.shape[1] != length:
+                raise InputError(
+                    f"has {channel.shape[1]:,} values a cycle; the model needs {length:,}", file=file.path
+                )
+        if cycles.problem:
+            self.reading.reject(
+                int((~cycles.whole).sum()), "cycle", cycles.problem, drop=self.settings.drop_bad
+            )
+        places = [{"file": str(folder), "cycle": number + 1} for number in range(len(cycles.whole))]
+        return RawSamples(np.hstack(cycles.channels), places)
+
+    def _signal(self, file: DataFile) -> RawSamples:
+        told = self.preprocessing
+        window, stride = told["window"], window_stride(told)
+        own_rate = self.rate or file.look_up(self.settings.rates) or told["rate"]
+        factor = told["rate"] / own_rate if own_rate else 1
+        windows, places = [np.empty((0, window, len(told["channels"])))], []
+        for number, (values, rows) in enumerate(self._recordings(file), 1):
+            values = resampled(Recording(Place(file.path), values), factor).values if factor != 1 else values
+            if len(values) < window:
+                self.reading.dropped.append(f"{file.path}: recording {number}, shorter than a window")
+                continue
+            first = (len(values) - window) % stride if told.get("aligned", "end") == "end" else 0
+            windows.append(cut(values[first:], window, stride))
+            ratio = Fraction(factor).limit_denominator(1_000)
+            for start in range(first, len(values) - window + 1, stride):
+                instant = int(start / ratio)
+                row = {} if rows is None else {"row": int(rows[instant])}
+                places.append({"file": str(file.path), "recording": number, "start": instant, **row})
+        check_values(sum(each.size for each in windows), "give part of the file")
+        return RawSamples(np.concatenate(windows), places)
+
+    def _recordings(self, file: DataFile) -> list[tuple[NDArray[np.float64], NDArray[np.int64] | None]]:
+        """Each recording's values, and the file's row for each of its instants."""
+        channels, settings = self.preprocessing["channels"], self.settings
+        if file.suffix in ARRAYS:
+            return [(self._array_signal(file), None)]
+        joined = settings.join_rows or ("reading" not in self.preprocessing and channels == ["signal"])
+        table, inputs = self._table(file, [] if joined else channels)
+        keys, labels = self._boundaries(table, inputs)
+        if joined:
+            others = {*keys, *labels, *_present(table, [*settings.ignore, *settings.label])}
+            useful = [c for c in table.columns if holds_numbers(c) and not is_index(c)]
+            inputs = [column for column in table.select(settings.columns) or useful if column not in others]
+            if not inputs:
+                raise InputError("no column holds the signal", file=file.path)
+        states = np.array([column.texts for column in labels]).sum(axis=0) if labels else None
+        found: list[tuple[NDArray[np.float64], NDArray[np.int64] | None]] = []
+        for rows in recording_rows(table, keys, states, self._whole_rows(table, inputs, [])):
+            values = np.stack([column.numbers[rows] for column in inputs], axis=1)
+            per_row = len(inputs) if joined else 1
+            found.append((values.reshape(len(rows) * per_row, -1), table.row_of[rows].repeat(per_row)))
+        return found
+
+    def _boundaries(self, table: Table, inputs: list[Column]) -> tuple[list[Column], list[Column]]:
+        """The columns that tell recordings apart, and the labels, as far as the file has them."""
+        settings = self.settings
+        if "reading" not in self.preprocessing:  # a store of format 1 does not name them
+            return [c for c in table.columns if c not in inputs and names_recordings(c)], []
+        keys = _present(table, [*settings.recording, settings.owner or "", settings.split_by or ""])
+        return keys, _present(table, settings.label if settings.task == "classification" else ())
+
+    def _array_signal(self, file: DataFile) -> NDArray[np.float64]:
+        channels, arrays = self.preprocessing["channels"], read_arrays(file.path)
+        named = self.settings.columns or (
+            () if channels[0] == "channel 1" or len(arrays) == 1 else tuple(channels)
+        )
+        with located(file.path):
+            settings = self.settings.model_copy(update={"columns": named if file.suffix != ".npy" else ()})
+            values = signal_of(arrays, file.within.stem, settings)
+            if values.shape[1] != len(channels):
+                raise InputError(
+                    f"has {counted(values.shape[1], 'channel')}; the model needs {quoted(channels, 10)}"
+                )
+        return values
+
+
+def _present(table: Table, names: Sequence[str]) -> list[Column]:
+    wanted = set(map(folded, names))
+    return [column for column in table.columns if folded(column.name) in wanted]
+
+
+def window_stride(preprocessing: Json) -> int:
+    """Windows lie end to end, unless the study scored overlapping ones whose stride divides a window."""
+    window, scored = preprocessing["window"], preprocessing.get("held_out_stride")
+    return int(scored if scored and window % scored == 0 else window)

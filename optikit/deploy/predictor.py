@@ -1,0 +1,208 @@
+"""A study's winner with its preprocessing, so that it answers raw files."""
+
+import ast
+import base64
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from torch import nn
+
+from optikit.core.errors import InputError, located, unknown
+from optikit.data.arrays import as_channels, real_numbers
+from optikit.data.features import Channels, SignalEncoder
+from optikit.data.scaling import Scaling
+from optikit.data.targets import Answers, probabilities
+from optikit.deploy.new_files import NewFiles, RawSamples, Where
+from optikit.federated.export import outputs_of, trained_module
+from optikit.federated.models.description import model_identity
+from optikit.federated.settings import ModelSettings
+from optikit.study.answer import stored_answer, stored_model
+from optikit.study.execution import STORE_NAME
+from optikit.study.records import ScenarioRecord, read_record
+from optikit.study.store import Store
+
+Source = str | PathLike[str] | ArrayLike
+
+_KINDS = ("signal", "table", "arrays", "images", "cycles")
+_OWN_KEYS = ("hidden_size", "depth", "dropout", "batch_norm")
+_VALUES_AT_ONCE = 4_000_000
+_log = logging.getLogger("optikit")
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """An entry for each window or row. A row that `drop_bad` let pass has None."""
+
+    predictions: list[Any]
+    probabilities: list[list[float] | None] | None  # in the order of the predictor's `classes`
+    places: list[Where]
+
+
+class Predictor:
+    def __init__(self, model: Mapping[str, Any]) -> None:
+        told = self.preprocessing = model["inputs"]["preprocessing"]
+        if told["kind"] not in _KINDS:
+            raise InputError(f"the model was trained on {told['kind']}, and no file can be read into those")
+        self.classes: list[str] | None = told["classes"]
+        self.input_shape: tuple[int, ...] = tuple(model["inputs"]["shape"])
+        self._answers = Answers(self.classes, told.get("heads"), told["target_scaling"])
+        named = self.classes or [name for own in told.get("heads", {}).values() for name in own]
+        self._outputs = len(named or told["target_scaling"]["mean"])
+        self.network = _stored_network(model, self._outputs)
+
+    @property
+    def sample_shape(self) -> tuple[int, ...]:
+        """Of one raw sample, as `samples` gives it and as the ONNX model takes it."""
+        told = self.preprocessing
+        if told["kind"] == "signal":
+            return told["window"], len(told["channels"])
+        if "lengths" not in told:
+            return self.input_shape
+        lengths = told["lengths"]
+        return (lengths[0], len(lengths)) if told["kind"] == "arrays" and lengths[1:] else (sum(lengths),)
+
+    @property
+    def targets(self) -> list[str]:
+        """The names of what is predicted, where there are several."""
+        if heads := self.preprocessing.get("heads"):
+            return list(heads)
+        if self.classes or self._outputs == 1:
+            return []
+        named = self.preprocessing.get("reading", {}).get("label", [])
+        return named if len(named) == self._outputs else [f"target {n + 1}" for n in range(self._outputs)]
+
+    def predict(self, source: Source, *, rate: float | None = None, **settings: Any) -> list[Any]:
+        """A label or number for each window or row of a file or folder, or for each raw sample of an array.
+
+        `rate` is the file's own rate, and `settings` are keys of [data] such as `separator`.
+        """
+        return self.explain(source, rate=rate, **settings).predictions
+
+    def explain(self, source: Source, *, rate: float | None = None, **settings: Any) -> Predictions:
+        """The predictions, with their probabilities and the place of each in its file."""
+        raw = self._read(source, rate, settings)
+        whole = np.asarray(np.isfinite(raw.values).all(axis=tuple(range(1, raw.values.ndim))))
+        outputs = self.outputs(raw.values if whole.all() else raw.values[whole])
+        answers = self._answers(outputs).tolist()
+        if names := self.targets:
+            answers = [dict(zip(names, each, strict=True)) for each in answers]
+        odds = _with_gaps(probabilities(outputs).tolist(), whole) if self.classes else None
+        return Predictions(_with_gaps(answers, whole), odds, raw.places)
+
+    def samples(self, source: Source, *, rate: float | None = None, **settings: Any) -> NDArray[np.float64]:
+        """The file's windows or rows in its own units, one for each prediction."""
+        return self._read(source, rate, settings).values
+
+    def outputs(self, samples: NDArray[Any]) -> NDArray[np.float32]:
+        together = max(_VALUES_AT_ONCE // int(np.prod(self.sample_shape)), 1)
+        parts = [np.empty((0, self._outputs), np.float32)]
+        for start in range(0, len(samples), together):
+            parts.append(outputs_of(self.network, self._encoded(samples[start : start + together])))
+        return np.concatenate(parts)
+
+    def _read(self, source: Source, rate: float | None, settings: Mapping[str, Any]) -> RawSamples:
+        if not isinstance(source, str | PathLike):
+            values = real_numbers(source, "samples")
+            return self._checked(
+                RawSamples(values, [{"index": at} for at in range(len(np.atleast_1d(values)))])
+            )
+        files, path = NewFiles(self.preprocessing, settings, rate), Path(source).expanduser()
+        raw = files.read(path)
+        for dropped in files.reading.dropped:
+            _log.warning("left out: %s", dropped)
+        with located(path):
+            return self._checked(raw)
+
+    def _checked(self, raw: RawSamples) -> RawSamples:
+        values, shape = raw.values, self.sample_shape
+        if values.shape[1:] not in (shape, (*shape, 1), shape[:-1] if shape[1:] == (1,) else shape):
+            raise InputError(f"the samples have the shape {values.shape[1:]}, and the model takes {shape}")
+        return RawSamples(values.reshape(len(values), *shape).astype(np.float64, copy=False), raw.places)
+
+    def _encoded(self, samples: NDArray[Any]) -> NDArray[np.float32]:
+        told = self.preprocessing
+        if "features" in told:
+            return SignalEncoder.restore(told)([self._channels(samples)])
+        if told["scaling"] is None:
+            return samples.astype(np.float32)
+        scaling = Scaling.restore(told["scaling"])
+        if samples.ndim == 4:
+            return np.moveaxis(scaling.apply(np.moveaxis(samples, 1, -1)), -1, 1)
+        numbers, flags = np.split(samples, [len(scaling.mean)], axis=-1)
+        scaled = np.concatenate([scaling.apply(numbers), flags], axis=-1, dtype=np.float32)
+        return scaled.reshape(len(samples), *self.input_shape)
+
+    def _channels(self, samples: NDArray[Any]) -> Channels:
+        if samples.ndim == 3:
+            return as_channels(samples)
+        return np.split(samples, np.cumsum(self.preprocessing["lengths"])[:-1], axis=1)
+
+
+def _with_gaps(values: list[Any], present: NDArray[np.bool_]) -> list[Any]:
+    remaining = iter(values)
+    return [next(remaining) if there else None for there in present]
+
+
+def load_predictor(path: str | PathLike[str], *, scenario: str | None = None) -> Predictor:
+    """The model that the study in this folder or store recommends, by default for its first scenario."""
+    path = Path(path).expanduser()
+    with Store(path / STORE_NAME if path.is_dir() else path) as store, located(store.path):
+        store.freeze()
+        chosen = _scenario(read_record(store).scenarios, scenario)
+        model, answer = stored_model(store, chosen), stored_answer(store, chosen)
+        if model is None:
+            raise InputError(f"holds no model to predict with, because {_why_none(chosen, answer)}")
+        if not model.get("feasible", True):
+            _log.warning("no configuration met the study's limits; this model is the one that came nearest")
+        return Predictor(model)
+
+
+def _scenario(scenarios: list[ScenarioRecord], name: str | None) -> ScenarioRecord:
+    by_name = {each.name: each for each in scenarios}
+    if name is not None and name not in by_name:
+        raise unknown("scenario", name, by_name)
+    if not scenarios:
+        raise InputError("holds no study")
+    return scenarios[0] if name is None else by_name[name]
+
+
+def _why_none(scenario: ScenarioRecord, answer: Mapping[str, Any] | None) -> str:
+    if scenario.runs and not any("training_seed" in run.stored.definition for run in scenario.runs):
+        return "its objective is not one that optikit trains"
+    if answer and answer.get("test_error"):
+        return f"the winner's final training failed: {answer['test_error']}"
+    if answer and "winner" not in answer:
+        return "no evaluation succeeded"
+    if answer and len(scenario.complete) == scenario.planned:
+        return "nothing met its limits, and format 1 kept no nearest model; run the study into a new folder"
+    return "the study is unfinished; `optikit run` on the same folder finishes it"
+
+
+def _stored_network(model: Mapping[str, Any], outputs: int) -> nn.Module:
+    """The store's text is read for its settings, and is never run."""
+    settings = ModelSettings.parse(model["settings"]) if "settings" in model else _written_in(model["source"])
+    if settings.factory and model.get("digest") not in (None, model_identity(settings)["source"]):
+        raise InputError(f"{settings.factory} was edited after the study; restore it, or run the study again")
+    weights = base64.b64decode(model["weights"])
+    return trained_module(settings, weights, tuple(model["inputs"]["shape"]), outputs)
+
+
+def _written_in(source: str) -> ModelSettings:
+    """A store of format 1 has only best_model.py, whose last statement builds the model from literals."""
+    statements = ast.parse(source).body
+    call: Any = statements[-1].body[-1].value  # type: ignore[attr-defined]
+    if isinstance(call.func, ast.Name):
+        keywords = {each.arg: ast.literal_eval(each.value) for each in call.keywords}
+        return ModelSettings.parse({"kind": ast.literal_eval(call.args[0]), **keywords})
+    files: list[Any] = [each.value for each in statements if isinstance(each, ast.Assign)]
+    place = ast.literal_eval((files[0] if files else call.func.value).args[0])
+    arguments = ast.literal_eval(call.keywords[0].value)
+    own = {key: arguments.pop(key) for key in _OWN_KEYS if key in arguments}
+    options = {key: value for key, value in arguments.items() if key not in ("input_shape", "outputs")}
+    return ModelSettings.parse({"factory": f"{place}:{call.func.attr}", "options": options, **own})

@@ -1,0 +1,158 @@
+"""Whether a recommendation is worth deploying: beside its references, by class and by client."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from optikit.report.wording import Cell, Table, counted, listed, setting
+from optikit.space import Dimension, Float, Int, Params, Space
+
+Json = Mapping[str, Any]
+
+_BEHIND = 0.005  # of accuracy or R²
+_WORTH_A_WINDOW = 0.02
+_NEAR_AN_END = 0.02  # of a range of real numbers
+
+
+def warnings_of(appraisal: Json | None, space: Space, params: Params, searched: Sequence[str]) -> list[str]:
+    return [*(_behind(appraisal) if appraisal else ()), *_at_edges(space, params, searched)]
+
+
+def _behind(appraisal: Json) -> Iterator[str]:
+    references, ours = appraisal["references"], appraisal["score"]
+
+    def ahead(score: float | None, margin: float = _BEHIND) -> bool:
+        return score is not None and (ours is None or not ours + margin >= score)
+
+    def beside(score: float) -> str:
+        samples, figures = (
+            appraisal["samples"],
+            f"test {_metric(appraisal)} {_shown(ours)} against {_shown(score)}",
+        )
+        close = appraisal["metric"] == "accuracy" and abs(score - ours) < 2 * math.sqrt(
+            ours * (1 - ours) / samples
+        )
+        return figures + (f", which {counted(samples, 'test sample')} cannot tell apart" if close else "")
+
+    if ahead(references["majority"], -_BEHIND):
+        yield (
+            f"It is no better than {_majority(appraisal)} ({beside(references['majority'])}), so do not "
+            "deploy it. Check the label, and let `optikit init --data` choose the window, features and "
+            "learning rate."
+        )
+    if ahead((centralised := references["centralised"])["test"]):
+        advice = "Lower time_weight, or allow more global_rounds and a larger hidden_size."
+        if centralised["features"] not in ("raw", appraisal["features"]):
+            advice = f'Set features = "{centralised["features"]}" in [data], and kind = "mlp" in [model].'
+        yield f"It is behind centralised {_method(centralised)} ({beside(centralised['test'])}). {advice}"
+    if (longer := references["longer_windows"]) and ahead(longer["test"], _WORTH_A_WINDOW):
+        yield (
+            f"The window may be too short: {_method(longer)} reaches {_shown(longer['test'])}. "
+            f'Set window = {longer["window"]} and features = "{longer["features"]}" in [data].'
+        )
+    if ahead(references["alone"]["median"]):
+        yield (
+            f"It is behind the median client training alone ({beside(references['alone']['median'])}). "
+            "Average more often, with fewer local_steps, or lower the learning_rate."
+        )
+
+
+def _at_edges(space: Space, params: Params, searched: Sequence[str]) -> list[str]:
+    ends = [
+        f"{name} = {setting(params[name])} at its {end}"
+        for name in searched
+        if name in params and name in space and (end := _end(space[name], params[name]))
+    ]
+    advice = "A better value may lie beyond, so widen that in the search space, or set widen = true."
+    return [f"It sits at the edge of a range: {listed(ends)}. {advice}"] if ends else []
+
+
+def _end(dimension: Dimension, value: Any) -> str | None:
+    """A range that ends at 0 or 1 usually ends there because it must."""
+    if not isinstance(dimension, Float | Int) or dimension.count < 3:
+        return None
+    if isinstance(dimension, Int):
+        low, high = value == dimension.low and value not in (0, 1), value == dimension.values[-1]
+    else:
+        scale = math.log if dimension.log else float
+        place = (scale(value) - scale(dimension.low)) / (scale(dimension.high) - scale(dimension.low))
+        low = place <= _NEAR_AN_END and dimension.low != 0
+        high = place >= 1 - _NEAR_AN_END and (dimension.high != 1 or dimension.log)
+    return "lowest" if low else "highest" if high else None
+
+
+def references(appraisal: Json | None) -> Table | None:
+    if not appraisal:
+        return None
+    known, alone = appraisal["references"], appraisal["references"]["alone"]
+    rows: list[list[Cell]] = [
+        ["the recommendation", appraisal["score"]],
+        [_majority(appraisal), known["majority"]],
+        *(
+            [f"centralised {_method(b)}", b["test"]]
+            for b in (known["centralised"], known["longer_windows"])
+            if b
+        ),
+        [f"a client alone: the median of {alone['clients']}", alone["median"]],
+        [f"a client alone: the best of {alone['clients']}", alone["best"]],
+    ]
+    title = f"Beside its references, on {counted(appraisal['samples'], 'test sample')}"
+    return Table(title, ["model", _metric(appraisal)], rows)
+
+
+def classes(appraisal: Json | None) -> Table | None:
+    targets = appraisal["targets"] if appraisal else []
+    if not targets:
+        return None
+    if "classes" not in targets[0]:
+        rows = [[each[key] for key in ("name", "score", "mae", "rmse")] for each in targets]
+        return Table("Each target, in its own unit", ["target", "R²", "MAE", "RMSE"], rows)
+    keys = ("samples", "recall", "precision", "f1")
+    rows = [
+        [f"{target['name']}: " * (len(targets) > 1) + each["name"], *(each[key] for key in keys)]
+        for target in targets
+        for each in target["classes"]
+    ]
+    return Table("Each class, on the test data", ["class", *keys], rows)
+
+
+def confusions(appraisal: Json | None) -> list[Table]:
+    tables = []
+    for target in appraisal["targets"] if appraisal else ():
+        if target.get("confusion"):
+            names = [each["name"] for each in target["classes"]]
+            rows = [[name, *counts] for name, counts in zip(names, target["confusion"], strict=True)]
+            title = f"Confusion matrix of {target['name']}: rows are actual, columns predicted"
+            tables.append(Table(title, ["actual", *names], rows))
+    return tables
+
+
+def clients(appraisal: Json | None) -> Table | None:
+    if not appraisal:
+        return None
+    own = any(client["test_samples"] for client in appraisal["clients"] if client["samples"])
+    rows = [
+        [each["name"] + " (held out)" * (not each["samples"]), each["samples"], each["score"], each["alone"]]
+        for each in appraisal["clients"]
+    ]
+    where = "its test samples" if own else "test samples in its mix"
+    header = ["client", "training samples", f"{_metric(appraisal)} on {where}", "trained alone, on all"]
+    return Table("Each client", header, rows)
+
+
+def _metric(appraisal: Json) -> str:
+    return "accuracy" if appraisal["metric"] == "accuracy" else "R²"
+
+
+def _majority(appraisal: Json) -> str:
+    return "always giving the " + ("majority class" if appraisal["metric"] == "accuracy" else "mean")
+
+
+def _method(baseline: Json) -> str:
+    features = "" if baseline["features"] == "raw" else f" on {baseline['features']}"
+    window = f" of {baseline['window']:,} instants" if baseline["window"] else ""
+    return f"{baseline['method']}{features}{window}"
+
+
+def _shown(score: float | None) -> str:
+    return "-" if score is None else f"{score:.3f}"

@@ -1,0 +1,178 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+from PIL import Image
+
+import optikit as ok
+from optikit.config.toml import keys
+from optikit.deploy.onnx_export import checked_difference, onnx_model
+from optikit.deploy.predictor import Predictor
+from optikit.federated.export import outputs_of
+from optikit.study.finalists import model_document
+from tests.data.helpers import cycles, readings, unscaled, vibration, write
+
+SIGNAL = {"label": "state", "client": "machine", "window": 20}
+TOKENS = """
+from torch import nn
+
+def build(input_shape, outputs):
+    return nn.Sequential(nn.Embedding(9, 4), nn.Flatten(), nn.Linear(4 * input_shape[0], outputs))
+"""
+
+
+def objective_file(folder, data, model=None):
+    tables = {
+        "data": data,
+        "model": model or {"kind": "mlp"},
+        "training": {"global_rounds": 3, "edge_rounds": 4},
+    }
+    space = {"learning_rate": {"type": "choice", "values": [0.05, 0.1]}}
+    (folder / "plant.toml").write_text(keys({"time_scale": 1e4, "space": space, **tables}))
+    return folder / "plant.toml"
+
+
+def study(folder, data, **settings):
+    objective_file(folder, data)
+    content = {"objective": "plant.toml", "optimizers": ["grid"], "budget": 2, "fresh_seeds": 0, **settings}
+    (folder / "study.toml").write_text(keys(content))
+    ok.run_study(folder / "study.toml", out=folder / "out", workers=1).write_report()
+    return folder / "out"
+
+
+def signal(folder):
+    return write(folder / "a.csv", vibration(213))
+
+
+def table(folder):
+    return write(folder / "a.csv", readings())
+
+
+def images(folder):
+    (folder / "images").mkdir()
+    for n, pixels in enumerate(np.random.default_rng(0).integers(0, 255, (20, 6, 6, 3), np.uint8)):
+        Image.fromarray(pixels).save(folder / "images" / f"{'ab'[n % 2]}_{n}.png")
+    return folder / "images"
+
+
+def ids(folder):
+    (folder / "net.py").write_text(TOKENS)
+    np.savez(folder / "a", X=np.random.default_rng(0).integers(0, 9, (40, 5)), y=np.arange(40) % 2)
+    return folder / "a.npz"
+
+
+def waveforms(folder):
+    rows = np.random.default_rng(0).normal(size=(30, 64)).round(3)
+    return write(
+        folder / "a.csv",
+        [[*(f"s{n}" for n in range(64)), "y"], *([*row, n % 2] for n, row in enumerate(rows))],
+    )
+
+
+def two_rates(folder):
+    (folder / "arrays").mkdir()
+    for name, length in (("slow", 407), ("fast", 811)):
+        np.save(folder / "arrays" / name, np.random.default_rng(length).normal(size=length))
+    return folder / "arrays"
+
+
+@pytest.mark.parametrize(
+    ("make", "data", "model"),
+    [
+        (signal, {**SIGNAL, "steps": 5, "compression": 4, "held_out_stride": 5}, {"kind": "gru"}),
+        (signal, {**SIGNAL, "features": "bands+envelope+statistics"}, None),
+        (signal, {**SIGNAL, "features": "spectrogram", "steps": 2}, {"kind": "rnn"}),
+        (table, {"label": "state"}, None),
+        (table, {"label": ["temp", "load_kw"], "task": "regression"}, None),
+        (lambda at: cycles(at / "rig"), {"label_file": "profile.txt", "label": ["1", "2"]}, None),
+        (
+            lambda at: cycles(at / "rig"),
+            {"label_file": "profile.txt", "label": "1", "features": "statistics"},
+            None,
+        ),
+        (images, {"image_size": 4}, None),
+        (ids, {"unscaled": True}, {"factory": "net.py:build"}),
+        (waveforms, {"label": "y", "features": "bands"}, None),
+        (waveforms, {"label": "y", "window": 16, "join_rows": True}, None),
+        (two_rates, {"window": 16, "rate": 100, "rates": {"fast": 200}, "features": "bands"}, None),
+    ],
+)
+def test_the_scored_samples_are_among_a_raw_files_and_onnx_agrees(tmp_path, make, data, model):
+    path = make(tmp_path)
+    objective = ok.load_objective(objective_file(tmp_path, data, model), data=path)
+    job = objective.job({"learning_rate": 0.1}, final=True)
+    predictor = Predictor(
+        json.loads(json.dumps(model_document(objective, job, objective.loss.train(job).weights)))
+    )
+    samples = predictor.samples(path)
+    outputs, scored = (
+        predictor.outputs(samples),
+        outputs_of(predictor.network, objective.loss.dataset.test.inputs),
+    )
+    assert np.abs(scored[:, None] - outputs).max(axis=2).min(axis=1).max() < 1e-5
+    assert len(predictor.predict(path)) == len(samples)
+    assert predictor.predict(samples) == predictor.predict(path)
+    exported = onnx_model(predictor)
+    assert checked_difference(exported, predictor, samples) < 1e-5
+    assert checked_difference(exported, predictor, None) < 1e-4
+
+
+def test_a_fresh_process_gives_the_predictions_that_the_study_scored(optikit, tmp_path):
+    out = study(tmp_path, {"path": str(signal(tmp_path)), **SIGNAL, "features": "bands"})
+    command = [sys.executable, "-m", "optikit", "predict", out, tmp_path / "a.csv", "--json"]
+    found = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    confusion = np.zeros((2, 2), int)
+    for answer, place in zip(found["predictions"], found["places"], strict=True):
+        if place["start"] >= 213 - 40:  # the last two windows of each recording
+            confusion[(place["recording"] - 1) % 2, found["classes"].index(answer)] += 1
+    best = json.loads((out / "best.json").read_text())
+    assert confusion.tolist() == best["appraisal"]["targets"][0]["confusion"]
+    assert confusion.trace() / confusion.sum() == best["test"]["accuracy"]
+
+    assert optikit("export", out, "--to", "onnx", "--out", tmp_path / "a.onnx")[0] == 0
+    samples = ok.load_predictor(out).samples(tmp_path / "a.csv")
+    odds, labels = onnxruntime.InferenceSession(tmp_path / "a.onnx").run(None, {"samples": samples})
+    assert labels.ravel().tolist() == found["predictions"]
+    assert odds == pytest.approx(np.array(found["probabilities"]), abs=1e-4)
+
+
+def test_columns_are_matched_by_name_and_the_nearest_model_is_kept(optikit, tmp_path):
+    out = study(tmp_path, {"path": str(table(tmp_path)), "label": "state"}, limits={"time": {"max": 1}})
+    assert "nearest" in " ".join(json.loads((out / "best.json").read_text())["notes"])
+    assert (out / "best_weights.pt").exists()
+    status, printed, notes = optikit("predict", out, tmp_path / "a.csv")
+    assert (status, printed.split("\n")[0]) == (0, "row\tprediction\tprobability")
+    assert "came nearest" in notes
+
+    predictor, rows = ok.load_predictor(out), [row[2::-1] for row in readings()]
+    expected = predictor.predict(tmp_path / "a.csv")
+    assert predictor.predict(write(tmp_path / "b.csv", rows, ";")) == expected
+    rows[3][1] = ""
+    assert predictor.predict(write(tmp_path / "b.csv", rows), drop_bad=True) == [
+        *expected[:2],
+        None,
+        *expected[3:],
+    ]
+    rows[0][1] = "power"
+    status, _, error = optikit("predict", out, write(tmp_path / "b.csv", rows))
+    assert status == 2
+    assert 'lacks: "load_kw". It has "mode", "power", "temp"' in error
+
+
+def test_a_store_of_format_1_predicts_or_says_why_not(tmp_path):
+    formats = Path(__file__).parents[1] / "formats"
+    shutil.copytree(formats / "1", tmp_path / "old")
+    predictor, dataset = (
+        ok.load_predictor(tmp_path / "old"),
+        ok.load_objective(formats / "objective.toml").loss.dataset,
+    )
+    right = np.array(dataset.classes)[dataset.test.targets] == predictor.predict(unscaled(dataset, "test"))
+    assert right.mean() == json.loads((formats / "1" / "best.json").read_text())["test"]["accuracy"]
+    assert len(predictor.predict(formats / "readings.csv")) == dataset.summary["rows"]
+    with pytest.raises(ok.InputError, match="not one that optikit trains"):
+        ok.load_predictor(tmp_path / "old" / "function")
