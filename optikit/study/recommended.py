@@ -1,6 +1,7 @@
 """One run's recommendation, worked out from its trials alone, and estimates that are free of its luck."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
@@ -23,6 +24,7 @@ from optikit.space import Int, Params, Space
 from optikit.study.result import Result, Trial
 
 CONFIDENCE = 0.9
+_RIVALS_SAY = 4  # degrees of freedom
 
 _WEIGHTS = ("loss_weight", "time_weight", "time_scale")
 
@@ -54,9 +56,18 @@ class Estimate(NamedTuple):
 
     @classmethod
     def of(
-        cls, fresh: Sequence[Outcome], searched: Sequence[Outcome] = (), *, targeted: bool = False
+        cls,
+        fresh: Sequence[Outcome],
+        searched: Sequence[Outcome] = (),
+        *,
+        targeted: bool = False,
+        rivals: Sequence[Sequence[float]] = (),
     ) -> "Estimate":
-        """`searched` results had a hand in the choice. That lowers their mean, but not their spread."""
+        """`searched` results had a hand in the choice. That lowers their mean, but they show the spread.
+
+        Where luck is lopsided, a winner has also been spared its bad days, so the repeats of its `rivals`
+        have a say in the spread too.
+        """
         scores, earlier = _scores(fresh, targeted), _scores(searched, targeted)
         good = [each.metrics for each in fresh if each.value is not None]
         names = dict.fromkeys(name for metrics in good for name in metrics)
@@ -64,11 +75,11 @@ class Estimate(NamedTuple):
         reached = len(scores) / len(fresh) if targeted and fresh else None
         if not scores:
             return cls(None, None, metrics, reached)
-        groups = [np.array(group) for group in (scores, earlier) if len(group) > 1]
-        freedom, mean, reach = sum(len(group) - 1 for group in groups), fmean(scores), math.inf
+        (spread, freedom), (others_spread, others_freedom) = _spread([scores, earlier]), _spread(rivals)
+        mean, reach, say = fmean(scores), math.inf, min(others_freedom, _RIVALS_SAY)
         if freedom:
-            variance = sum(((group - group.mean()) ** 2).sum() for group in groups) / freedom
-            reach = float(special.stdtrit(freedom, (1 + CONFIDENCE) / 2)) * math.sqrt(variance / len(scores))
+            spread = math.hypot(spread * freedom**0.5, others_spread * say**0.5) / math.sqrt(freedom + say)
+            reach = float(special.stdtrit(freedom, (1 + CONFIDENCE) / 2)) * spread / math.sqrt(len(scores))
         return cls(mean, (mean - reach, mean + reach), metrics, reached)
 
 
@@ -89,7 +100,9 @@ def recommend(result: Result) -> Recommended:
         estimate = estimate._replace(reached=0.0) if checks else estimate
     else:
         trial = next(check for check in checks if check.value is not None)
-        estimate = Estimate.of(checks, _repeats(result, trial), targeted=targeted)
+        estimate = Estimate.of(
+            checks, _repeats(result, trial), targeted=targeted, rivals=_rivals(result, trial)
+        )
     assert estimate.expected is not None
     assert estimate.interval is not None
     params, outcome = trial.request.params, (estimate.expected, estimate.interval)
@@ -164,6 +177,22 @@ def _repeats(result: Result, trial: Trial) -> list[Outcome]:
             loss = curve[(rounds or 0) - 1] if curve else other.metrics["loss"]
             seen[other.seed] = Evaluation(_weights(definition).score(loss, trial.metrics["time"]))
     return list(seen.values())
+
+
+def _rivals(result: Result, trial: Trial) -> list[list[float]]:
+    """The values of each other configuration of a plain function."""
+    values = defaultdict(list)
+    for other in result.trials if "loss_params" not in result.definition else ():
+        if other.packed != trial.packed and other.value is not None:
+            values[other.packed].append(other.value)
+    return list(values.values())
+
+
+def _spread(groups: Sequence[Sequence[float]]) -> tuple[float, int]:
+    """The pooled standard deviation within the groups, and its degrees of freedom."""
+    deviations = [x - mean for group in groups if group for mean in [fmean(group)] for x in group]
+    freedom = len(deviations) - sum(map(bool, groups))
+    return math.hypot(*deviations) / math.sqrt(freedom or 1), freedom
 
 
 def _weights(definition: Mapping[str, Any]) -> Weights:

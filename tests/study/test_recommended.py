@@ -68,6 +68,21 @@ def test_a_tiny_budget_is_spent_and_gives_one(budget):
     assert math.isfinite(result.recommended.expected)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("scale", [1e-300, 1e300])
+def test_values_of_any_size_are_modelled(scale):
+    recommended = ok.minimize(lambda p, seed: scale * bowl(p, seed), LINE, budget=10, noisy=True).recommended
+    assert -20 < recommended.interval[0] / scale < recommended.interval[1] / scale < 20
+
+
+def test_a_configuration_that_failed_gets_another_seed_when_there_is_no_other():
+    values = iter([None, None, *range(6)])
+    assert (
+        ok.minimize(lambda params, seed: next(values), {"x": 3}, budget=8, noisy=True).recommended.expected
+        == 4.5
+    )
+
+
 def test_each_seed_of_a_named_loss_has_its_own_entry_and_a_long_curve_answers_a_short_one():
     curves, params = Curves(), {"rate": 0.1, "steps": 2, "rounds": 20}
     first, second = (with_curves(curves, ok.Int(1, ROUNDS), name="mine", version=1) for _ in range(2))

@@ -1,6 +1,7 @@
 """What the model learns of a training, its level, and the score that follows from a level and a time."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,12 +9,13 @@ import numpy as np
 from scipy.special import ndtr
 
 from optikit.core.evaluation import Evaluation
+from optikit.core.ranking import pareto_front
 from optikit.objectives.limits import Limits
 from optikit.objectives.loss_time import Weights
 from optikit.objectives.target import Target
 from optikit.optimizers.nested.points import Point
 from optikit.optimizers.steady.ladder import Ladder, Reading
-from optikit.optimizers.steady.model import Array
+from optikit.optimizers.steady.model import Array, Indices
 
 
 @dataclass(eq=False)
@@ -98,25 +100,40 @@ class TimeToTarget(Value):
 
 def excess_readings(attempt: Attempt, limits: Limits, ladder: Ladder) -> list[Reading]:
     """How far the attempt is from breaking its nearest limit: below 0 where it meets them all."""
-    outcome, depth = attempt.outcome, float(ladder.depth(attempt.rounds))
-    if not limits:
-        return [Reading(depth, 1.0 + math.log1p(outcome.violation) if outcome.violation else -1.0)]
-    bounds = [
-        [
-            reading._replace(value=sign * (reading.value - bound) / (abs(bound) or 1), jitter=0.0)
-            for reading in readings
+    if not limits:  # the objective has limits of its own, and tells only how far they are broken
+        violation = attempt.outcome.violation
+        return [
+            Reading(float(ladder.depth(attempt.rounds)), 1 + math.log1p(violation) if violation else -1.0)
         ]
-        for name, limit in limits.items()
-        for readings in [_readings_of(name, attempt, ladder)]
-        for sign, bound in ((-1, limit.min), (1, limit.max))
-        if bound is not None
-    ]
-    length = min(map(len, bounds))
-    nearest = [
-        max(each, key=lambda reading: reading.value)
-        for each in zip(*(b[-length:] for b in bounds), strict=True)
-    ]
-    return [reading._replace(value=math.asinh(4 * reading.value)) for reading in nearest]
+    by_depth: dict[float, list[float]] = defaultdict(list)
+    for name, limit in limits.items():
+        bounds = [(sign, bound) for sign, bound in ((-1, limit.min), (1, limit.max)) if bound is not None]
+        readings = _readings_of(name, attempt, ladder)
+        if name not in attempt.outcome.curves:  # one number stands for every length
+            readings = [
+                each._replace(value=readings[0].value) for each in _readings_of("loss", attempt, ladder)
+            ]
+        for depth, value, _ in readings:
+            by_depth[depth] += [sign * (value - bound) / (abs(bound) or 1) for sign, bound in bounds]
+    return [Reading(depth, math.asinh(4 * max(excesses))) for depth, excesses in by_depth.items()]
+
+
+def front_of(
+    attempts: Sequence[Attempt], choices: Indices, times: Array, weights: Weights, count: int
+) -> list[tuple[Attempt, int]]:
+    """Up to `count` attempts with rounds: the best by score, then some along the front of loss and time."""
+    losses = np.full(times.shape, np.nan)
+    for row, attempt in enumerate(attempts):
+        curve = attempt.outcome.curves.get("loss", ())
+        if len(curve) == attempt.rounds:
+            losses[row, choices <= attempt.rounds] = np.take(curve, choices[choices <= attempt.rounds] - 1)
+        else:
+            losses[row, choices == attempt.rounds] = attempt.outcome.metrics["loss"]
+    flat_losses, flat_times = np.where(np.isinf(times), np.nan, losses).ravel(), times.ravel()
+    front: list[int] = pareto_front(flat_losses, flat_times).tolist()
+    best = sorted(front, key=lambda place: weights.score(flat_losses[place], flat_times[place]))[:1]
+    shown = best + [front[int(place)] for place in np.linspace(0, len(front) - 1, count - 1) if front]
+    return [(attempts[place // len(choices)], int(choices[place % len(choices)])) for place in shown]
 
 
 def _readings_of(metric: str, attempt: Attempt, ladder: Ladder) -> list[Reading]:

@@ -15,9 +15,11 @@ from optikit.optimizers.steady.ladder import Reading
 from optikit.optimizers.steady.model import NOBODY, Array, Indices, Model, Projection, Sites
 
 _SHIFT = 1.0  # of the origin below the lowest level, in distances from that to the median
+_FARTHEST_FLOOR = 100.0  # such distances; an origin further down would flatten all differences
 _TAME = 6.0  # such distances above the median, beyond which levels count alike
 _MOST_READINGS = 260  # a fit's cost grows with the cube of this
 _POOLED_FROM = 4  # seeds of one configuration, once readings are too many
+_HUGE = 1e100  # a penalty such as the largest float would overflow the arithmetic
 _REFIT_AT = 1.15  # times the readings of the last fit
 _SURPRISES = np.linspace(-4.5, 4.5, 31)
 _LIKELIHOODS = np.exp(-(_SURPRISES**2) / 2) / np.exp(-(_SURPRISES**2) / 2).sum()
@@ -67,10 +69,11 @@ class Belief:
         """At least one attempt has succeeded. A failure counts as the worst that was seen."""
         attempts = list(attempts)
         sites, values, jitter = self._table(attempts, self._aim.readings)
+        values = values.clip(-_HUGE, _HUGE)
         self._origin = _origin(values[np.isfinite(values)], self._aim.floor)
         lead = values - self._origin
         logs = _tamed(np.log(lead))
-        jitter = np.nan_to_num(np.minimum(jitter / lead**2, 0.25))
+        jitter = np.nan_to_num(np.minimum(jitter / lead / lead, 0.25))
         self._typical_jitter = float(np.median(jitter[sites.depth == sites.depth.max()]))
         self._model = Model(sites, logs, jitter, noisy=self._noisy, like=self._model)
         if self._limits or (self._own_limits and any(attempt.outcome.violation for attempt in attempts)):
@@ -197,7 +200,7 @@ def _origin(values: Array, floor: float | None) -> float:
     """Levels are modelled by the logarithm of their lead over this, lest bad ones drown the rest."""
     lowest = float(values.min())
     if floor is not None and lowest > floor:
-        return floor
+        return max(floor, lowest - _FARTHEST_FLOOR * float(np.median(values) - lowest or lowest))
     spread = np.median(values) - lowest or values.max() - lowest or 1.0
     return lowest - max(_SHIFT * float(spread), abs(lowest) * 1e-9)
 

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from optikit.optimizers.steady.model import Array, Indices
 
 _FIRST_LOOK = 1 / 4  # of the longest training
+_FREE_LOOK = 1 / 8
 _EARLIEST_WINDOW = 1 / 32
 
 
@@ -29,7 +30,7 @@ class Ladder:
         earliest = max(min(self.shortest, self.longest / 8), self.longest * _EARLIEST_WINDOW)
         shares = [share for share in (1, 3 / 4, *0.5 ** np.arange(1, 6)) if share * self.longest >= earliest]
         self._window_ends = sorted({math.ceil(share * self.longest) for share in shares})
-        first = min(_FIRST_LOOK * self.longest, max(self.shortest, self.longest / 8))
+        first = min(_FIRST_LOOK * self.longest, max(self.shortest, self.longest * _FREE_LOOK))
         self.stops = [end for end in self._window_ends if end >= first]  # where a training may pause
 
     def choices(self, count: int) -> Indices:
