@@ -1,17 +1,34 @@
 """Other libraries' searches on the tables of benchmarks.noisy_tables. It imports nothing of optikit.
 
+    python -m benchmarks.noisy_peers SMAC --tables tuning/      (with an interpreter that has SMAC)
+
 Each gets ordered axes as whole numbers and, on the federated tables, the priority already solved.
+Their answers are kept, and benchmarks.steady runs whichever it lacks.
 """
 
+import argparse
 import itertools
 import logging
 import tempfile
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.noisy_tables import SEARCH_SEEDS, CurveTable, score_of
+from benchmarks.noisy_tables import (
+    EVALUATIONS,
+    FEDERATED,
+    OUTSIDE,
+    RUNS,
+    SEARCH_SEEDS,
+    TRAININGS,
+    CurveTable,
+    curve_table,
+    final_table,
+    score_of,
+)
+from benchmarks.progress import Progress
 
 RERUN_BEST, RERUN_SHARE = 3, 0.2  # the best three share a fifth of the budget
 MOST_TRIALS = 400  # a peer that keeps returning to what it knows pays nothing, and would never end
@@ -159,3 +176,25 @@ def answers(peer, table, trainings, seed):
         {"cell": cell, "seen": sorted(bench.seen(cell))}
         for cell in (PEERS[peer](bench), bench.best_after_reruns())
     ]
+
+
+def kept_answers(peer, name, folder=None, runs=RUNS):
+    """`answers` for each search seed, on a federated table or on an outside one in `folder`."""
+    progress = Progress(f"noisy-peers-{name}-{''.join(filter(str.isalpha, peer))}")
+    table, trainings = (final_table(name, folder), EVALUATIONS) if folder else (curve_table(name), TRAININGS)
+    return [
+        progress.measure(f"{peer} on {name}, seed {seed}", partial(answers, peer, table, trainings, seed))
+        for seed in range(runs)
+    ]
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("peers", nargs="+", choices=PEERS)
+    parser.add_argument("--tables", help="the folder of the outside tables; without it, the federated ones")
+    parser.add_argument("--runs", type=int, default=RUNS)
+    parser.add_argument("--fresh", action="store_true")
+    parsed = parser.parse_args()
+    for peer, name in itertools.product(parsed.peers, OUTSIDE if parsed.tables else FEDERATED):
+        if not (parsed.tables and peer in NEED_CURVES):
+            kept_answers(peer, name, parsed.tables, parsed.runs)

@@ -19,6 +19,7 @@ AXES = {
     "hidden_size": (8, 16, 24, 32),
 }
 SEARCH_SEEDS, JUDGING_SEEDS = 8, 16
+RUNS, TRAININGS, EVALUATIONS = 20, 30, 100  # searches, and what each may spend on either kind of table
 LOSS_WEIGHT, TIME_WEIGHT, TIME_SCALE = 0.6, 0.4, 40_000
 LOSS_STEP, ACCURACY_STEP = 0.002, 0.001  # of the loss's logarithm, and of the accuracy
 HOLD = 5

@@ -5,29 +5,30 @@
     python -m benchmarks.steady rounds        (free rounds, and the time to a target)
     python -m benchmarks.steady overhead
 
-SMAC runs where `--smac-python` names an interpreter that has it. `steady` was tuned on simulated tables only.
+Where SMAC is installed apart, run it first with benchmarks.noisy_peers.
+`steady` was tuned on simulated tables only.
 """
 
 import argparse
-import json
-import subprocess
 import time
-from functools import partial
 
 import numpy as np
 from scipy import stats
 
 import optikit as ok
 from benchmarks.curve_tables import TARGETS
-from benchmarks.noisy_peers import NEED_CURVES, PEERS, answers
+from benchmarks.noisy_peers import NEED_CURVES, PEERS, kept_answers
 from benchmarks.noisy_tables import (
     AXES,
+    EVALUATIONS,
     FEDERATED,
     LOSS_WEIGHT,
     OUTSIDE,
+    RUNS,
     SEARCH_SEEDS,
     TIME_SCALE,
     TIME_WEIGHT,
+    TRAININGS,
     curve_table,
     final_table,
     rounds_needed,
@@ -36,7 +37,6 @@ from benchmarks.progress import Progress, print_table
 from benchmarks.table_problems import table_problem
 from optikit.report.statistics import holm
 
-SEEDS, TRAININGS, EVALUATIONS = 20, 30, 100
 RATIONS = {"Optuna's GP": 8, "SMAC": 6}  # search seeds on the outside tables, where each run takes long
 ROUNDS = "global_rounds"
 
@@ -109,43 +109,24 @@ def search_finals(table, seed, **options):
     return {"regret": table.regret(cell), "covered": bool(low <= table.means[cell] <= high)}
 
 
-def peer_answers(peer, name, folder, seeds, python):
-    trainings = EVALUATIONS if folder else TRAININGS
-    if peer != "SMAC":
-        return [
-            answers(peer, final_table(name, folder) if folder else curve_table(name), trainings, s)
-            for s in seeds
-        ]
-    table = f"final_table({name!r}, {folder!r})" if folder else f"curve_table({name!r})"
-    code = (
-        "import json; from benchmarks.noisy_tables import *; from benchmarks.noisy_peers import answers; "
-        f"print(json.dumps([answers('SMAC', {table}, {trainings}, seed) for seed in {seeds}]))"
-    )
-    return json.loads(subprocess.run([python, "-c", code], stdout=subprocess.PIPE, check=True).stdout)
-
-
-def peer_regrets(name, folder, python):
+def peer_regrets(name, folder=None):
     """Each peer's regrets, and those with its best three rerun."""
-    progress, regrets = Progress(f"steady-peers-{name}"), {}
-    table = final_table(name, folder) if folder else curve_table(name)
+    regrets, table = {}, final_table(name, folder) if folder else curve_table(name)
 
     def regret(cell, seen):
         if folder:
             return table.regret(tuple(cell))
         return table.true_score(tuple(cell), table.rounds, seen) / table.best_score([table.rounds]) - 1
 
-    for peer in PEERS:
-        if (folder and peer in NEED_CURVES) or (peer == "SMAC" and not python):
-            continue
-        seeds = range(RATIONS.get(peer, SEEDS) if folder else SEEDS)
-        found = progress.measure(peer, partial(peer_answers, peer, name, folder, seeds, python))
+    for peer in [peer for peer in PEERS if not (folder and peer in NEED_CURVES)]:
+        found = kept_answers(peer, name, folder, RATIONS.get(peer, RUNS) if folder else RUNS)
         for label, own in zip((peer, f"{peer}, best three rerun"), zip(*found, strict=True), strict=True):
             regrets[label] = [regret(**answer) for answer in own]
     return regrets
 
 
 def over_seeds(progress, key, search, *arguments, **options):
-    return progress.measure(key, lambda: [search(*arguments, seed, **options) for seed in range(SEEDS)])
+    return progress.measure(key, lambda: [search(*arguments, seed, **options) for seed in range(RUNS)])
 
 
 def column(outcomes, key):
@@ -191,7 +172,7 @@ def federated(arguments):
             label: over_seeds(progress, f"{name} {label}", search_curves, name, **x)
             for label, x in variants.items()
         }
-        peers = peer_regrets(name, None, arguments.smac_python)
+        peers = peer_regrets(name)
         regrets[name] = {label: column(own, "regret") for label, own in found.items()} | peers
         best = min(peers, key=lambda peer: np.mean(peers[peer]))
         ratio = regrets[name]["auto"].mean() / np.mean(peers[best])
@@ -207,9 +188,7 @@ def outside(arguments):
     for name in arguments.only or OUTSIDE:
         table = final_table(name, arguments.tables)
         found = over_seeds(progress, name, search_finals, table)
-        regrets[name] = {"auto": column(found, "regret")} | peer_regrets(
-            name, arguments.tables, arguments.smac_python
-        )
+        regrets[name] = {"auto": column(found, "regret")} | peer_regrets(name, arguments.tables)
         ours += found
         modelled += over_seeds(progress, f"{name} random", search_finals, table, optimizer="random")
     print_regrets(regrets, "{:.4f}".format)
@@ -228,8 +207,8 @@ def rounds(arguments):
         aimed = over_seeds(progress, f"{name} target", search_curves, name, free=True, level=level)
         scores, late = column(free, "score"), column(aimed, "regret")
         rows.append([
-            name, f"{fixed.mean():.4f}", f"{scores.mean():.4f}", f"{(scores <= fixed).sum()} of {SEEDS}",
-            level, f"{np.median(late):+.1%}", f"{(late <= 0.15).sum()} of {SEEDS}",
+            name, f"{fixed.mean():.4f}", f"{scores.mean():.4f}", f"{(scores <= fixed).sum()} of {RUNS}",
+            level, f"{np.median(late):+.1%}", f"{(late <= 0.15).sum()} of {RUNS}",
             f"{column(aimed, 'share').mean():.0%}", f"{np.nanmean(column(aimed, 'said')):.0%}",
         ])  # fmt: skip
         covered += free + aimed
@@ -275,7 +254,6 @@ if __name__ == "__main__":
     parser.add_argument("part", choices=parts)
     parser.add_argument("--tables", default=".", help="the folder of the outside tables")
     parser.add_argument("--only", nargs="+", help="some of the tables, or simulated ones such as regressor-1")
-    parser.add_argument("--smac-python")
     parser.add_argument("--fresh", action="store_true")
     parsed = parser.parse_args()
     parts[parsed.part](parsed)

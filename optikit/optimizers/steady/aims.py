@@ -129,9 +129,8 @@ def front_of(
             losses[row, choices <= attempt.rounds] = np.take(curve, choices[choices <= attempt.rounds] - 1)
         else:
             losses[row, choices == attempt.rounds] = attempt.outcome.metrics["loss"]
-    flat_losses, flat_times = np.where(np.isinf(times), np.nan, losses).ravel(), times.ravel()
-    front: list[int] = pareto_front(flat_losses, flat_times).tolist()
-    best = sorted(front, key=lambda place: weights.score(flat_losses[place], flat_times[place]))[:1]
+    front = pareto_front(np.where(np.isinf(times), np.nan, losses).ravel(), times.ravel()).tolist()
+    best = sorted(front, key=lambda place: weights.score(losses.item(place), times.item(place)))[:1]
     shown = best + [front[int(place)] for place in np.linspace(0, len(front) - 1, count - 1) if front]
     return [(attempts[place // len(choices)], int(choices[place % len(choices)])) for place in shown]
 
