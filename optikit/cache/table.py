@@ -31,6 +31,9 @@ class LossKey:
     rounds: int = 0  # an entry with at least this many rounds answers
     lineage: str | None = None  # shared by trainings that can go on from each other's checkpoints
     former: str | None = None  # the digest under which an earlier release kept this entry
+    stand_ins: tuple[
+        str, ...
+    ] = ()  # entries that answer too, if they were asked of the same `trainer` setting
 
 
 @dataclass(frozen=True)
@@ -176,6 +179,8 @@ class DiskTable(LossTable):
             training = self._read(key)
         if training is None and key.former:
             training = self._read(replace(key, digest=key.former))
+        if training is None and key.stand_ins:
+            training = self._read_stand_in(key)
         return training
 
     def put(self, key: LossKey, training: Training) -> None:
@@ -238,6 +243,12 @@ class DiskTable(LossTable):
             for path in self._damaged_copies():
                 path.unlink()
         return held
+
+    def _read_stand_in(self, key: LossKey) -> Training | None:
+        marks = ", ".join("?" * len(key.stand_ins))
+        rows = self._execute(f"SELECT digest, params FROM trainings WHERE digest IN ({marks})", key.stand_ins)
+        alike = [digest for digest, params in rows if json.loads(params)["trainer"] == key.params["trainer"]]
+        return self._read(replace(key, digest=alike[0])) if alike else None
 
     def _read(self, key: LossKey) -> Training | None:
         with self._turn():

@@ -22,7 +22,7 @@ from optikit.federated.models.references import SourceSnapshot
 from optikit.federated.servers import ServerSettings
 from optikit.federated.settings import ModelSettings
 from optikit.federated.trainers.base import NUMERICS_VERSION
-from optikit.federated.trainers.choice import choose_trainer
+from optikit.federated.trainers.choice import choose_trainer, compiled_in_format_1
 from optikit.objectives.loss import Job, Loss
 
 ProtocolSettings = TypeVar("ProtocolSettings", bound=ServerSettings)
@@ -57,6 +57,7 @@ class FederatedLoss(Loss, Generic[ProtocolSettings]):
         self._featured: dict[str, Self] = {}
         self._partitions: dict[int, FederatedData] = {}
         self._keys: dict[tuple[Any, ...], LossKey] = {}
+        self._format_1 = False
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_partitions": {}, "_keys": {}, "_featured": {}}
@@ -75,6 +76,10 @@ class FederatedLoss(Loss, Generic[ProtocolSettings]):
         if model.factory:  # a user's random operations depend on how clients are chunked
             own["memory_limit_mb"] = training.memory_limit_mb
         return [own, choose_trainer(model, training, self.data())]
+
+    def follow_format_1(self, follow: bool) -> None:
+        if follow != self._format_1:
+            self._format_1, self._keys, self._featured = follow, {}, {}
 
     def totals(
         self, trained: TrainedModel[Any], model: ModelSettings, training: ProtocolSettings
@@ -130,7 +135,10 @@ class FederatedLoss(Loss, Generic[ProtocolSettings]):
                 raise unknown("parameter", name, [*MODEL_PARAMS, *searchable, *self.time_params, "features"])
         model["factory"], training["loss"] = self._factory.reference(), self._loss_function.reference()
         training["metrics"] = {name: each.reference() for name, each in self._metrics.items()}
-        return ModelSettings.parse(model), self.training.parse(training)
+        parsed = ModelSettings.parse(model)
+        if self._format_1 and training["trainer"] == "auto" and not compiled_in_format_1(parsed):
+            training["trainer"] = "batched"
+        return parsed, self.training.parse(training)
 
     def key(self, job: Job) -> LossKey:
         wanted = (repr(job.params), job.seed, job.final)
@@ -163,14 +171,37 @@ class FederatedLoss(Loss, Generic[ProtocolSettings]):
         }
         if training.metrics:  # they are given the classes' names and the targets' units
             family["answers"] = [self.dataset.classes, self.dataset.preprocessing.get("target_scaling")]
-        digests = {
-            final: digest_of([family, model_identity(model), self.depends_on(model, training, final), final])
-            for final in {False, job.final}
-        }
+        identity = model_identity(model)
+        own = {final: self.depends_on(model, training, final) for final in {False, job.final}}
+        digests = {final: digest_of([family, identity, each, final]) for final, each in own.items()}
+        earlier = (
+            _as_in_format_1(own[job.final])
+            if training.trainer == "auto" and not compiled_in_format_1(model)
+            else []
+        )
+        stand_ins = tuple(digest_of([family, identity, each, job.final]) for each in earlier)
         params = {name: getattr(model, key) for name, key in MODEL_PARAMS.items()} | model.options
         params |= training.model_dump(mode="json")
         params |= {"features": job.params["features"]} if "features" in job.params else {}
-        return LossKey(digest_of(family), params, digests[job.final], self.rounds(training), digests[False])
+        return LossKey(
+            digest_of(family),
+            params,
+            digests[job.final],
+            self.rounds(training),
+            digests[False],
+            stand_ins=stand_ins,
+        )
+
+
+def _as_in_format_1(depends_on: Any) -> list[Any]:
+    """The list or dict with each trainer that "auto" may have chosen then, where it now names "compiled"."""
+    places = depends_on if isinstance(depends_on, dict) else range(len(depends_on))
+    variants = []
+    for place in (place for place in places if depends_on[place] == "compiled"):
+        for trainer in ("batched:cpu", "loop:cpu"):
+            variants.append(copy.copy(depends_on))
+            variants[-1][place] = trainer
+    return variants
 
 
 def _archive(weights: Mapping[str, Any]) -> bytes:

@@ -79,13 +79,14 @@ class FederatedObjective(LossTimeObjective):
 
     def identity(self) -> dict[str, Any]:
         loss = self.loss
+        training = loss.settings({})[1].stated() | {"trainer": loss.training.trainer}
         return {
             **super().identity(),
             "objective": loss.protocol,  # the file may be renamed, as its content is all here
             "data": loss.dataset.fingerprint,
             "partition": loss.partitioning.stated(),
             "model": model_identity(loss.settings({})[0]),
-            "training": {k: x for k, x in loss.settings({})[1].stated().items() if k != "memory_limit_mb"},
+            "training": {k: x for k, x in training.items() if k != "memory_limit_mb"},
             "training_seed": loss.seed,
             "loss_on": self.loss_on,
             **({"features": others} if (others := self._searched_features()) else {}),

@@ -39,6 +39,9 @@ class Loss(ABC):
     @abstractmethod
     def train(self, job: Job) -> Training: ...
 
+    def follow_format_1(self, follow: bool) -> None:  # noqa: B027
+        """Whether to train by the rules of that format's release, as a store that began under it needs."""
+
 
 class FunctionLoss(Loss):
     """A user's function, which returns the loss or a dict of metrics with "loss" among them.

@@ -11,6 +11,7 @@ from pydantic import Field
 
 from optikit.config.settings import Settings
 from optikit.core.errors import ResumeError
+from optikit.objectives.loss_time import LossTimeObjective
 from optikit.optimizers.base import StopReason
 from optikit.optimizers.registry import is_plug_in
 from optikit.study.dispatcher import Dispatcher
@@ -66,6 +67,10 @@ def run_all(
     earlier = (
         list({(run.scenario, run.label, run.format_1): run for run in store.runs()}.values()) if store else []
     )
+    format_1 = store is not None and any(run.format_1 for run in store.runs())
+    for plan in plans:
+        if isinstance(plan.objective, LossTimeObjective):
+            plan.objective.loss.follow_format_1(format_1)
     deadline = time.monotonic() + (time_limit or math.inf)
 
     def results(active: list[Run]) -> Iterator[tuple[RunPlan, Result]]:

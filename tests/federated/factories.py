@@ -170,3 +170,23 @@ def unreduced(outputs, targets):
 
 def error_rate(outputs, targets):
     return (outputs.argmax(1) != targets).float().mean()
+
+
+def normalised(input_shape, outputs, scripted=False):
+    layers = nn.Flatten(), nn.Linear(math.prod(input_shape), 4), nn.BatchNorm1d(4), nn.Linear(4, outputs)
+    return torch.jit.script(nn.Sequential(*layers)) if scripted else nn.Sequential(*layers)
+
+
+class Complex(Linear):
+    def __init__(self, input_shape, outputs):
+        super().__init__(input_shape, outputs)
+        self.phase = nn.Parameter(torch.randn(outputs, dtype=torch.complex64))
+
+    def forward(self, inputs):
+        return (super().forward(inputs) * self.phase).abs()
+
+
+class Auxiliary(Linear):
+    def forward(self, inputs):
+        outputs = super().forward(inputs)
+        return (outputs, outputs.mean()) if self.training else outputs

@@ -3,7 +3,7 @@ import torch
 
 from optikit.federated.trainers import batches
 from optikit.federated.trainers.batches import BatchStream
-from optikit.federated.trainers.dropout import KeyedDropout
+from optikit.federated.trainers.torch_base import KeyedDropout
 
 ROWS = [np.arange(0, 23), np.arange(23, 27), np.arange(27, 3000)]
 

@@ -3,23 +3,32 @@
 import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
 import pytest
 from numba.core.caching import FunctionCache
+from scipy import special
 
 from optikit.core.jit import compiled
-from optikit.federated.trainers.compiled import formulas, kernels, trainer
-from optikit.federated.trainers.compiled.program import Memory, Program
-from optikit.federated.trainers.compiled.vectors import LANES
-from tests.federated.support import assert_same_weights, make_data, train
+from optikit.federated.compiler import formulas, kernels
+from optikit.federated.compiler.arrays import constant
+from optikit.federated.compiler.assembly import assemble
+from optikit.federated.compiler.instructions import execute
+from optikit.federated.compiler.program import Program
+from optikit.federated.compiler.vectors import LANES
+from optikit.federated.trainers import compiled as trainer
+from tests.federated.support import assert_same_model, assert_same_weights, make_data, train
 
 REPOSITORY = Path(__file__).parents[2]
 CASES = [
     {"model": {"kind": kind, "hidden_size": 21, "depth": 2}, "optimizer": optimizer, "learning_rate": 0.01}
     for kind in ("rnn", "gru", "mlp")
     for optimizer in ("sgd", "momentum", "adam")
+] + [
+    {"model": {"kind": kind, "hidden_size": 21, "dropout": 0.2, "batch_norm": True}, "learning_rate": 0.01}
+    for kind in ("lstm", "cnn1d")
 ]
 TRAIN_CASES = f"""
 import sys
@@ -29,7 +38,7 @@ assert not {{"torch", "numba"}} & set(sys.modules)
 for index, case in enumerate({CASES}):
     np.savez(f"{{sys.argv[1]}}/{{index}}.npz", **train("auto", device="auto", **case).weights)
 assert "torch" not in sys.modules
-from optikit.federated.trainers.compiled.vectors import LANES
+from optikit.federated.compiler.vectors import LANES
 print(LANES)
 """
 
@@ -40,6 +49,21 @@ def python(code, *arguments, folder=REPOSITORY, **environment):
     finished = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     assert finished.returncode == 0, finished.stderr
     return finished.stdout.strip()
+
+
+def worked_out(formula, values):
+    program = Program()
+    result = program.apply(formula, constant(values))
+    assembled = assemble([program.cut()], [result.block], 0, program.slack)
+    memory = np.zeros(assembled.end, np.float32)
+    assembled.load(memory)
+    _run(kernels.interpreter(), memory, assembled.code)
+    return memory[assembled.place(result) :][: len(values)]
+
+
+@compiled()
+def _run(interpreter, memory, code):
+    execute(interpreter, memory, code, 0, len(code))
 
 
 def test_a_generic_processor_agrees_with_the_loop_and_torch_is_never_imported(tmp_path):
@@ -60,18 +84,39 @@ def test_avx2_gives_the_very_weights_of_avx512(tmp_path):
 
 def test_tanh_is_accurate_everywhere_and_passes_nan_on():
     values = np.concatenate([np.linspace(-12, 12, 100_001), np.geomspace(1e-30, 1e30, 999), [np.inf, np.nan]])
-    memory, program = Memory(), Program()
-    row = memory.matrix(1, len(values))
-    program.apply(formulas.tanh, [row], [row])
-    floats = memory.allocate()
-    row.view(floats)[:] = values
-    compiled()(lambda floats, lines: kernels.execute(floats, lines, 0))(floats, program.assemble())
-    np.testing.assert_allclose(row.view(floats)[0], np.tanh(values), rtol=4e-7)
+    np.testing.assert_allclose(worked_out(formulas.tanh, values), np.tanh(values), rtol=4e-7)
+
+
+@pytest.mark.parametrize(
+    ("formula", "expected", "values", "tolerances"),
+    [
+        (formulas.exp, np.exp, [*np.linspace(-87, 88, 9999), -np.inf, np.inf], (3e-7, 0)),
+        (formulas.log, np.log, [*np.geomspace(1e-37, 1e38, 9999), 1.0001, 0, -1, np.inf], (3e-7, 0)),
+        (formulas.sigmoid, special.expit, [*np.linspace(-80, 80, 9999), -np.inf, np.inf], (4e-7, 0)),
+        (formulas.erf, special.erf, [*np.linspace(-6, 6, 9999), -np.inf, np.inf], (0, 7e-7)),
+    ],
+)
+def test_other_functions_are_accurate_too(formula, expected, values, tolerances):
+    values = np.array([*values, np.nan], dtype=np.float32).astype(float)
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(worked_out(formula, values), expected(values), *tolerances)
+
+
+@pytest.mark.parametrize("model", [{"kind": "gru"}, {"kind": "cnn1d", "dropout": 0.2, "batch_norm": True}])
+def test_threads_change_no_bit(model, monkeypatch):
+    monkeypatch.setattr(trainer, "_WORK_PER_THREAD", 1)
+    results, threads, kernel = [], set(), kernels.train
+    monkeypatch.setattr(kernels, "train", lambda *given: (threads.add(threading.get_ident()), kernel(*given)))
+    for count in "13":
+        monkeypatch.setenv("OMP_NUM_THREADS", count)
+        results.append(train("compiled", model=model, optimizer="adam"))
+        assert (len(threads) > 1) == (count == "3")
+    assert_same_model(*results, tolerance=0)
 
 
 def test_a_long_round_is_cut_into_short_calls_with_the_same_result(monkeypatch):
     expected, calls, kernel = train("compiled", optimizer="adam").curves, [], kernels.train
-    monkeypatch.setattr(trainer, "_MULTIPLY_ADDS_PER_CALL", 1)
+    monkeypatch.setattr(trainer, "_WORK_PER_CALL", 1)
     monkeypatch.setattr(kernels, "train", lambda *arguments: calls.append(kernel(*arguments)))
     assert train("compiled", optimizer="adam").curves == expected
     assert len(calls) == 2 * 2 * 3 * 5
@@ -80,6 +125,7 @@ def test_a_long_round_is_cut_into_short_calls_with_the_same_result(monkeypatch):
 def test_one_compilation_serves_every_model_and_task():
     train("compiled", make_data(regression=True), model={"kind": "gru"})
     train("compiled", make_data(shape=(7,)), model={"kind": "mlp"}, optimizer="adam", global_rounds=1)
+    train("compiled", model={"kind": "cnn1d", "dropout": 0.1}, clip_norm=1)
     assert len(kernels.train.signatures) == len(kernels.predict.signatures) == 1
 
 

@@ -117,8 +117,6 @@ def test_predictions_are_those_of_the_plain_module(name):
 
 @pytest.mark.parametrize("model", [MODEL, {"kind": "mlp", "batch_norm": True, "depth": 2}])
 def test_positions_name_the_parameters_in_a_shared_order_and_the_statistics(name, model):
-    if name == "compiled" and "batch_norm" in model:
-        return
     with opened(name, model) as trainer:
         weights = np.arange(len(trainer.initial), dtype=np.float32)
         state = trainer.state_dict(weights)

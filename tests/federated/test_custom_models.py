@@ -8,8 +8,10 @@ from optikit.federated.trainers.choice import choose_trainer
 from tests.federated.support import FACTORIES, assert_same_model, custom, make_data, train
 
 
-def choose(model):
-    return choose_trainer(ModelSettings.parse(model), TrainingSettings(device="cpu"), make_data())
+def choose(model, trainer="auto"):
+    return choose_trainer(
+        ModelSettings.parse(model), TrainingSettings(device="cpu", trainer=trainer), make_data()
+    )
 
 
 @pytest.mark.parametrize(
@@ -25,10 +27,19 @@ def choose(model):
     ids=["mlp", "mixed", "attention", "rnn", "gru", "lstm"],
 )
 @pytest.mark.filterwarnings("error")
-def test_a_users_module_is_batched_and_agrees_with_the_loop(model):
-    assert choose(model) == "batched:cpu"
+def test_a_users_module_is_compiled_or_batched_and_agrees_with_the_loop(model):
+    assert (choose(model), choose(model, "batched")) == ("compiled", "batched:cpu")
     settings = {"model": model, "optimizer": "momentum", "learning_rate": 0.02, "proximal_mu": 0.1}
-    assert_same_model(train("batched", **settings), train("loop", **settings))
+    expected = train("loop", **settings)
+    for trainer in ("compiled", "batched"):
+        assert_same_model(train(trainer, **settings), expected)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+@pytest.mark.parametrize("trainer", ["auto", "loop"])
+def test_a_scripted_module_trains_as_the_plain_one(trainer):
+    scripted = train(trainer, model=custom("normalised", options={"scripted": True}))
+    assert_same_model(scripted, train("loop", model=custom("normalised")))
 
 
 @pytest.mark.parametrize(
@@ -36,7 +47,6 @@ def test_a_users_module_is_batched_and_agrees_with_the_loop(model):
     [
         ("Branching", "data-dependent control flow"),
         ("Rebinding", "replaces a buffer"),
-        ("Aliasing", "plain list"),
     ],
 )
 def test_a_module_that_cannot_be_batched_runs_on_the_loop_and_says_so_once(name, reason, caplog):
@@ -46,6 +56,11 @@ def test_a_module_that_cannot_be_batched_runs_on_the_loop_and_says_so_once(name,
     (warning,) = caplog.messages
     assert f"{name} cannot be batched" in warning
     assert reason in warning
+
+
+def test_a_parameter_in_a_plain_list_is_compiled_but_not_batched():
+    assert (choose(custom("Aliasing")), choose(custom("Aliasing"), "batched")) == ("compiled", "loop:cpu")
+    assert_same_model(train("auto", model=custom("Aliasing")), train("loop", model=custom("Aliasing")))
 
 
 def test_a_users_module_has_the_cost_of_its_built_in_twin():
@@ -90,6 +105,8 @@ def test_an_edited_file_is_read_again(tmp_path):
         (custom("no_module"), "returned list, not a torch.nn.Module"),
         (custom("wrong_input"), r"on inputs of shape \(3, 4, 3\) raised RuntimeError"),
         (custom("wrong_shape"), r"should return a tensor of shape \(3, 3\), not \(3, 7\)"),
+        (custom("Complex"), 'holds "phase" as complex numbers'),
+        (custom("Auxiliary"), r"in training mode should return a tensor of shape \(3, 3\), not tuple"),
         (custom("all_frozen"), "no trainable parameter"),
     ],
 )

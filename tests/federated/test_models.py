@@ -65,9 +65,9 @@ def test_the_exported_file_reproduces_the_trained_model(model, shape, tmp_path):
     ("model", "training", "name"),
     [
         ({"kind": "gru", "depth": 2}, {"optimizer": "adam"}, "compiled"),
-        ({"kind": "lstm"}, {}, "batched:cpu"),
-        ({"dropout": 0.1}, {}, "batched:cpu"),
-        (custom("mlp"), {}, "batched:cpu"),
+        ({"kind": "lstm", "dropout": 0.1, "batch_norm": True}, {}, "compiled"),
+        (custom("mlp"), {}, "compiled"),
+        ({"hidden_size": 600}, {}, "batched:cpu"),
         ({}, {"trainer": "loop"}, "loop:cpu"),
     ],
 )
@@ -81,8 +81,6 @@ def test_the_fastest_trainer_that_can_run_is_chosen(model, training, name):
 @pytest.mark.parametrize(
     ("model", "training", "shape", "message"),
     [
-        ({"kind": "lstm"}, {"trainer": "compiled"}, (4, 3), 'does not support the model kind "lstm"'),
-        ({"batch_norm": True}, {"trainer": "compiled"}, (4, 3), "does not support batch_norm"),
         ({}, {"trainer": "compiled", "device": "cuda"}, (4, 3), 'does not support device = "cuda"'),
         ({}, {"device": "cuda"}, (4, 3), "finds no CUDA device"),
         ({"kind": "cnn2d"}, {}, (6,), r"cannot read table rows of shape \(6,\); choose mlp"),

@@ -18,7 +18,7 @@ OPTIMIZERS = {"sgd": (0.1, 2e-5), "momentum": (0.05, 2e-5), "adam": (0.01, 2e-4)
 def assert_agree(kind, data, edges=EDGES, *, tolerance=2e-5, model=None, **training):
     model = {"kind": kind} | (model or {})
     expected = train("loop", data, edges, model=model, **training)
-    for trainer in ["batched", "compiled"] if kind in ("rnn", "gru", "mlp") else ["batched"]:
+    for trainer in ("batched", "compiled"):
         assert_same_model(train(trainer, data, edges, model=model, **training), expected, tolerance)
 
 
@@ -60,6 +60,7 @@ def test_batch_norm_and_dropout(kind):
     )
     batched, loop = (train(each, data, model=model, learning_rate=0.02) for each in ("batched", "loop"))
     assert_same_model(batched, loop, tolerance=1e-4)
+    assert_same_model(train("compiled", data, model=model, learning_rate=0.02), loop, tolerance=1e-4)
     (running_mean,) = (value for name, value in loop.weights.items() if name.endswith("running_mean"))
     assert np.abs(running_mean).max() > 1e-3
     assert train("batched", data, model=model | {"dropout": 0}, learning_rate=0.02).curves != batched.curves
@@ -70,7 +71,7 @@ def test_a_memory_limit_splits_clients_into_chunks_and_changes_nothing():
     chunks = {}
     for limit in (1, 1024):
         with open_trainer(
-            ModelSettings(**model), TrainingSettings(memory_limit_mb=limit), data, 0
+            ModelSettings(**model), TrainingSettings(trainer="batched", memory_limit_mb=limit), data, 0
         ) as trainer:
             chunks[limit] = [len(clients) for clients, _ in trainer.chunks(np.full(6, 7))]
     assert chunks[1024] == [6]

@@ -36,6 +36,16 @@ def build_module(model: ModelSettings, input_shape: tuple[int, ...], outputs: in
     return module
 
 
+def set_training(module: nn.Module, batch_size: int) -> None:
+    """One sample has no batch statistics, so BatchNorm then uses its running ones."""
+    module.train()
+    if batch_size == 1:
+        for layer in module.modules():
+            scripted_as = getattr(layer, "original_name", "")
+            if isinstance(layer, nn.modules.batchnorm._BatchNorm) or scripted_as.startswith("BatchNorm"):
+                layer.eval()
+
+
 def measured_cost(model: ModelSettings, input_shape: tuple[int, ...], outputs: int) -> ModelCost:
     """Counts the multiply-adds of matrix products and convolutions, as `built_in_cost` does."""
     with isolated(seed=0):
@@ -49,7 +59,7 @@ def measured_cost(model: ModelSettings, input_shape: tuple[int, ...], outputs: i
 
 def check_on_data(model: ModelSettings, data: FederatedData) -> None:
     """Refuse a user's module that cannot read these samples."""
-    if _reads_ids(model, data.input_shape, data.outputs):
+    if _trains_on_ids(model, data.input_shape, data.outputs):
         checked = _CHECKED.setdefault(data.train, [])
         if (identity := model_identity(model)) not in checked:
             with isolated(seed=0):
@@ -58,9 +68,16 @@ def check_on_data(model: ModelSettings, data: FederatedData) -> None:
 
 
 @once_per_model
-def _reads_ids(model: ModelSettings, input_shape: tuple[int, ...], outputs: int) -> bool:
+def _trains_on_ids(model: ModelSettings, input_shape: tuple[int, ...], outputs: int) -> bool:
+    """Whether the module reads token ids. One that gives no fit outputs in training mode is refused."""
+    subject = f"{find_factory(model).name}'s module in training mode"
     with isolated(seed=0):
-        return reads_ids(build_module(model, input_shape, outputs, seed=0))
+        module = build_module(model, input_shape, outputs, seed=0)
+        inputs = _trial_inputs(module, input_shape)
+        with blaming(f"running {subject}"):
+            result = module.train()(inputs)
+    _check_outputs(result, inputs, outputs, subject)
+    return reads_ids(module)
 
 
 def _from_factory(model: ModelSettings, input_shape: tuple[int, ...], outputs: int) -> nn.Module:
@@ -77,18 +94,31 @@ def _from_factory(model: ModelSettings, input_shape: tuple[int, ...], outputs: i
     inputs = _trial_inputs(module, input_shape)
     with blaming(f"running {factory.name}'s module on inputs of shape {tuple(inputs.shape)}"):
         result = _first_run(module.cpu().eval(), inputs)  # this also gives lazy layers their weights
-    found = tuple(result.shape) if isinstance(result, Tensor) else type(result).__name__
-    if found != (_TRIAL_SAMPLES, outputs):
-        raise InputError(
-            f"for inputs of shape {tuple(inputs.shape)}, {factory.name}'s module should return "
-            f"a tensor of shape {(_TRIAL_SAMPLES, outputs)}, not {found}",
-            key="factory",
-        )
+    _check_outputs(result, inputs, outputs, f"{factory.name}'s module")
+    for name, tensor in (*module.named_parameters(), *module.named_buffers()):
+        if tensor.is_complex() and (tensor.requires_grad or not isinstance(tensor, nn.Parameter)):
+            raise InputError(
+                f'{factory.name}\'s module holds "{name}" as complex numbers, '
+                "but models are averaged as real ones; "
+                "keep its two real parts, and join them with torch.view_as_complex in forward",
+                key="factory",
+                name=name,
+            )
     if not result.requires_grad:
         raise InputError(
             f"the output of {factory.name}'s module depends on no trainable parameter", key="factory"
         )
     return module
+
+
+def _check_outputs(result: Any, inputs: Tensor, outputs: int, subject: str) -> None:
+    found = tuple(result.shape) if isinstance(result, Tensor) else type(result).__name__
+    if found != (_TRIAL_SAMPLES, outputs):
+        raise InputError(
+            f"for inputs of shape {tuple(inputs.shape)}, {subject} should return "
+            f"a tensor of shape {(_TRIAL_SAMPLES, outputs)}, not {found}",
+            key="factory",
+        )
 
 
 def _trial_inputs(module: nn.Module, input_shape: tuple[int, ...]) -> Tensor:
@@ -101,8 +131,8 @@ def _first_run(module: nn.Module, inputs: Tensor) -> Any:
     try:
         return module(inputs)
     except (RuntimeError, IndexError) as on_floats:
-        module.register_forward_pre_hook(as_integers)
         try:
+            module.register_forward_pre_hook(as_integers)
             return module(inputs)
         except Exception:
             raise on_floats from None

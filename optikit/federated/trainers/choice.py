@@ -8,21 +8,27 @@ from functools import cache
 from optikit.core.errors import InputError
 from optikit.data.samples import FederatedData
 from optikit.federated.models.description import model_cost
+from optikit.federated.models.layers import ModelCost
 from optikit.federated.settings import LocalTraining, ModelSettings
 from optikit.federated.trainers.base import Trainer
 
 MAX_PARAMETERS = 200_000_000
 MAX_SAMPLES_PER_ROUND = 200_000_000
-_COMPILED_KINDS = ("rnn", "gru", "mlp")
 _COMPILED_UP_TO = 300_000  # parameters; larger models leave the core's cache, and BLAS handles that better
+_WORTH_A_GPU = 5_000_000  # multiply-adds for one sample
 
 
 def choose_trainer(model: ModelSettings, training: LocalTraining, data: FederatedData) -> str:
     """The name "compiled", or "batched" or "loop" with a device ("batched:cpu"). Refuses what cannot run."""
-    name, obstacle = _resolve(model, training, data)
-    if obstacle:
-        _warn_once(f"{model.factory} cannot be batched, so it runs on the slower loop trainer: {obstacle}")
+    name, remark = _resolve(model, training, data)
+    if remark:
+        _warn_once(remark)
     return name
+
+
+def compiled_in_format_1(model: ModelSettings) -> bool:
+    """That release's "auto" gave every other model to the batched trainer, and its stores still do."""
+    return model.kind in ("rnn", "gru", "mlp") and not (model.dropout or model.batch_norm)
 
 
 @contextmanager
@@ -31,41 +37,71 @@ def open_trainer(
 ) -> Iterator[Trainer]:
     """The chosen trainer. It is for use inside the block, where torch's global state is set aside."""
     kind, _, device = _resolve(model, training, data)[0].partition(":")
-    if kind == "compiled":
-        from optikit.federated.trainers.compiled.trainer import CompiledTrainer
+    if kind == "compiled" and _has_user_code(model, training):
+        from optikit.federated.trainers.checked_lowering import checked_trainer
 
-        yield CompiledTrainer(model, training, data, seed)
-        return
+        yield checked_trainer(model, training, data, seed)
+    elif kind == "compiled":
+        from optikit.federated.trainers.compiled import built_in_trainer
 
-    from optikit.federated.models.isolation import isolated
-    from optikit.federated.trainers.batched import BatchedTrainer
-    from optikit.federated.trainers.loop import LoopTrainer
+        yield built_in_trainer(model, training, data, seed)
+    else:
+        from optikit.federated.models.isolation import isolated
+        from optikit.federated.trainers.batched import BatchedTrainer
+        from optikit.federated.trainers.loop import LoopTrainer
 
-    with isolated(seed, device):
-        yield (BatchedTrainer if kind == "batched" else LoopTrainer)(model, training, data, seed, device)
+        with isolated(seed, device):
+            yield (BatchedTrainer if kind == "batched" else LoopTrainer)(model, training, data, seed, device)
 
 
 def _resolve(model: ModelSettings, training: LocalTraining, data: FederatedData) -> tuple[str, str | None]:
-    """The trainer's name, and why the model cannot be batched if that forced the loop on it."""
-    parameters = model_cost(model, data.input_shape, data.outputs).parameters
-    _check_size(parameters, training, data)
+    """The trainer's name, and a remark if the user's code forced a slower one."""
+    cost = model_cost(model, data.input_shape, data.outputs)
+    _check_size(cost.parameters, training, data)
     _check_user_code(model, training, data)
-    unsupported = _beyond_compiled(model, training)
-    if training.trainer == "compiled" and unsupported:
-        raise InputError(f'the compiled trainer does not support {unsupported}; set trainer = "auto"')
-    suits_compiled = not unsupported and parameters <= _COMPILED_UP_TO
-    if training.trainer == "compiled" or (training.trainer == "auto" and suits_compiled):
-        return "compiled", None
+    code, remark = model.factory or training.loss, None
+    if _suits_compiled(model, training, cost):
+        if (obstacle := _obstacle_to_compiling(model, training, data)) is None:
+            return "compiled", None
+        if training.trainer == "compiled":
+            raise InputError(f'the compiled trainer does not support {obstacle}; set trainer = "auto"')
+        remark = f"{code} runs on the batched trainer, as the compiled one does not support {obstacle}"
 
     device = _device(training.device)
     if training.trainer == "loop":
         return f"loop:{device}", None
-    obstacle = None
     if model.factory is not None:
         from optikit.federated.trainers.batched import obstacle_to_batching
 
-        obstacle = obstacle_to_batching(model, data.input_shape, data.outputs)
-    return f"{'loop' if obstacle else 'batched'}:{device}", obstacle
+        if obstacle := obstacle_to_batching(model, data.input_shape, data.outputs):
+            return (
+                f"loop:{device}",
+                f"{code} cannot be batched, so it runs on the slower loop trainer: {obstacle}",
+            )
+    return f"batched:{device}", remark
+
+
+def _suits_compiled(model: ModelSettings, training: LocalTraining, cost: ModelCost) -> bool:
+    if training.trainer != "auto":
+        return training.trainer == "compiled"
+    if cost.parameters > _COMPILED_UP_TO or training.device == "cuda":
+        return False
+    light = cost.multiply_adds < _WORTH_A_GPU or compiled_in_format_1(model)
+    return light or _device(training.device) == "cpu"
+
+
+def _obstacle_to_compiling(model: ModelSettings, training: LocalTraining, data: FederatedData) -> str | None:
+    if training.device == "cuda":
+        return 'device = "cuda"'
+    if not _has_user_code(model, training):
+        return None
+    from optikit.federated.trainers.checked_lowering import obstacle_to_lowering
+
+    return obstacle_to_lowering(model, training, data)
+
+
+def _has_user_code(model: ModelSettings, training: LocalTraining) -> bool:
+    return model.factory is not None or training.loss is not None
 
 
 def _check_size(parameters: int, training: LocalTraining, data: FederatedData) -> None:
@@ -88,17 +124,6 @@ def _check_user_code(model: ModelSettings, training: LocalTraining, data: Federa
         from optikit.federated.models.building import check_on_data
 
         check_on_data(model, data)
-
-
-def _beyond_compiled(model: ModelSettings, training: LocalTraining) -> str | None:
-    needs = {
-        f'the model kind "{model.kind}"': model.kind not in _COMPILED_KINDS,
-        "dropout": model.dropout > 0,
-        "batch_norm": model.batch_norm,
-        "a loss function of your own": training.loss is not None,
-        'device = "cuda"': training.device == "cuda",
-    }
-    return next((need for need, asked in needs.items() if asked), None)
 
 
 def _device(asked: str) -> str:

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,39 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from optikit.data.samples import FederatedData
-from optikit.federated.models.building import build_module
+from optikit.federated.models.building import build_module, set_training
 from optikit.federated.models.isolation import generator_states, set_generator_states, side_state
 from optikit.federated.settings import LocalTraining, ModelSettings
 from optikit.federated.trainers.base import RUNNING_STATISTICS, Floats
-from optikit.federated.trainers.dropout import KeyedDropout
+from optikit.federated.trainers.batches import Batches
+from optikit.federated.trainers.masks import mix, salt_of, step_keys, threshold
 
 _PREDICTED_TOGETHER = 256
+
+
+class KeyedDropout:
+    """Takes over the `nn.Dropout` layers of a module, so that they draw the masks of `masks`."""
+
+    def __init__(self, module: nn.Module, seed: int) -> None:
+        self._salt, self._key, self._calls = salt_of(seed), torch.tensor(0), 0
+        for layer in module.modules():
+            if type(layer) is nn.Dropout and 0 < layer.p < 1:
+                layer.forward = partial(self._forward, layer)  # type: ignore[method-assign]
+
+    def keys(self, batches: Batches) -> NDArray[np.int64]:
+        return step_keys(self._salt, batches)
+
+    def begin_step(self, key: Tensor) -> None:
+        self._key, self._calls = key, 0
+
+    def drop(self, input: Tensor, rate: float) -> Tensor:
+        self._calls += 1
+        positions = mix(torch.arange(input.numel(), device=input.device)).reshape(input.shape)
+        kept = mix(positions ^ mix(self._key + self._calls)) >= threshold(rate)
+        return input * (kept / (1 - rate))
+
+    def _forward(self, layer: nn.Dropout, input: Tensor) -> Tensor:
+        return self.drop(input, layer.p) if layer.training else input
 
 
 class TorchTrainer(ABC):
@@ -31,7 +58,7 @@ class TorchTrainer(ABC):
         self.parameters = [each for each in self.module.parameters() if each.requires_grad]
         self.dropout = KeyedDropout(self.module, seed)
         self.inputs, self.targets = self.tensor(data.train.inputs), self.tensor(data.train.targets)
-        self._buffer_names = [name for name, _ in self.module.named_buffers()]
+        self._buffers = [attrgetter(name) for name, _ in self.module.named_buffers()]
         self.sizes = [tensor.numel() for tensor in (*self.parameters, *self.module.buffers())]
         self._trains_on_one: bool | None = None  # None in evaluation mode
         self.initial: Floats = self.read_weights().cpu().numpy()
@@ -76,7 +103,7 @@ class TorchTrainer(ABC):
 
     def tensors(self) -> list[Tensor]:
         # A module may replace a buffer instead of writing into it, so buffers are looked up each time.
-        return [*self.parameters, *map(self.module.get_buffer, self._buffer_names)]
+        return [*self.parameters, *(look_up(self.module) for look_up in self._buffers)]
 
     def state(self) -> list[Tensor]:
         """The tensors as they lie in the vector."""
@@ -99,15 +126,10 @@ class TorchTrainer(ABC):
                 tensor.copy_(as_type_of(tensor, values).view(tensor.shape))
 
     def start_training(self, batch_size: int) -> None:
-        """One sample has no batch statistics, so BatchNorm then uses its running ones."""
         if self._trains_on_one == (batch_size == 1):
             return
         self._trains_on_one = batch_size == 1
-        self.module.train()
-        if batch_size == 1:
-            for layer in self.module.modules():
-                if isinstance(layer, nn.modules.batchnorm._BatchNorm):
-                    layer.eval()
+        set_training(self.module, batch_size)
 
     def tensor(self, array: NDArray[Any]) -> Tensor:
         return torch.from_numpy(array if array.flags.carray else array.copy()).to(self.device)

@@ -116,7 +116,8 @@ class WirelessLoss(FederatedLoss[WirelessTraining]):
         # Choices that follow the channels grow with the rounds, so their checkpoints go by the chooser.
         chooser = [steering.identity, system_identity(system)] if steering.follows_channels else choices
         lineage = None if steering.has_memory else digest_of([key.lineage, chooser])
-        return replace(key, digest=digest_of([key.digest, choices]), lineage=lineage)
+        digest, *stand_ins = (digest_of([each, choices]) for each in (key.digest, *key.stand_ins))
+        return replace(key, digest=digest, lineage=lineage, stand_ins=tuple(stand_ins))
 
     def _system(self, model: ModelSettings, training: WirelessTraining, seed: int) -> System:
         return build_system(self.data(seed), model, training, self.radio, self.reward, seed)

@@ -26,6 +26,7 @@ def _registers() -> tuple[int, int]:
 LANES, REGISTERS = _registers()
 CACHE_LINE = 16  # floats
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_WORDS = ir.VectorType(ir.IntType(32), LANES)
 
 
 def index(value: int) -> Any:
@@ -52,6 +53,12 @@ class Vector:
     def __truediv__(self, other: "Vector") -> "Vector":
         return self._emit("fdiv", self, other)
 
+    def __rtruediv__(self, other: float) -> "Vector":
+        return self._emit("fdiv", other, self)
+
+    def filled(self, value: float) -> "Vector":
+        return Vector(self.builder, self._lift(value))
+
     def __neg__(self) -> "Vector":
         return self._emit("fneg", self)
 
@@ -62,14 +69,25 @@ class Vector:
     def sqrt(self) -> "Vector":
         return self._call("sqrt", self)
 
-    def choose(self, comparison: str, bound: float, yes: "Vector | float", no: "Vector | float") -> "Vector":
+    def abs(self) -> "Vector":
+        return self._call("fabs", self)
+
+    def floor(self) -> "Vector":
+        return self._call("floor", self)
+
+    def choose(
+        self, comparison: str, bound: "Vector | float", yes: "Vector | float", no: "Vector | float"
+    ) -> "Vector":
         """`yes` in the lanes where the comparison with `bound` holds. It never holds for NaN."""
         holds = self.builder.fcmp_ordered(comparison, self.value, self._lift(bound))
         return Vector(self.builder, self.builder.select(holds, self._lift(yes), self._lift(no)))
 
+    def bits(self) -> "Words":
+        return Words(self.builder, self.builder.bitcast(self.value, _WORDS))
+
     def shuffle(self, other: "Vector", lanes: list[int]) -> "Vector":
         """The given lanes of this vector followed by `other`."""
-        mask = ir.Constant(ir.VectorType(ir.IntType(32), LANES), lanes)
+        mask = ir.Constant(_WORDS, lanes)
         return Vector(self.builder, self.builder.shuffle_vector(self.value, other.value, mask))
 
     def _lift(self, operand: "Vector | float") -> Any:
@@ -84,6 +102,42 @@ class Vector:
         signature = ir.FunctionType(_VECTOR, [_VECTOR] * len(operands))
         function = cgutils.get_or_insert_function(self.builder.module, signature, f"llvm.{name}.v{LANES}f32")
         return Vector(self.builder, self.builder.call(function, [self._lift(value) for value in operands]))
+
+
+@dataclass(frozen=True)
+class Words:
+    """A vector's lanes as 32-bit integers, which wrap around."""
+
+    builder: Any
+    value: Any
+
+    def __add__(self, other: "Words | int") -> "Words":
+        return self._emit("add", other)
+
+    def __mul__(self, other: int) -> "Words":
+        return self._emit("mul", other)
+
+    def __and__(self, other: int) -> "Words":
+        return self._emit("and_", other)
+
+    def __xor__(self, other: "Words") -> "Words":
+        return self._emit("xor", other)
+
+    def __lshift__(self, places: int) -> "Words":
+        return self._emit("shl", places)
+
+    def __rshift__(self, places: int) -> "Words":
+        return self._emit("ashr", places)
+
+    def as_bits(self) -> Vector:
+        return Vector(self.builder, self.builder.bitcast(self.value, _VECTOR))
+
+    def as_number(self) -> Vector:
+        return Vector(self.builder, self.builder.sitofp(self.value, _VECTOR))
+
+    def _emit(self, operation: str, other: "Words | int") -> "Words":
+        operand = other.value if isinstance(other, Words) else ir.Constant(_WORDS, [other] * LANES)
+        return Words(self.builder, getattr(self.builder, operation)(self.value, operand))
 
 
 @dataclass(frozen=True)

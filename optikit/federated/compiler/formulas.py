@@ -1,0 +1,286 @@
+"""The element-by-element arithmetic of the models and optimizers. Each formula becomes one instruction."""
+
+import math
+from collections.abc import Callable
+from typing import TypeVar, get_args
+
+from optikit.core.adam import ADAM_BETAS, ADAM_EPSILON
+from optikit.federated.compiler.vectors import Vector
+from optikit.federated.trainers.base import CLIP_EPSILON
+from optikit.federated.trainers.masks import mix
+
+Formula = Callable[..., Vector | tuple[Vector, ...]]
+_Formula = TypeVar("_Formula", bound=Formula)
+_Two = tuple[Vector, Vector]
+_Three = tuple[Vector, Vector, Vector]
+_Five = tuple[Vector, Vector, Vector, Vector, Vector]
+_Four = tuple[Vector, Vector, Vector, Vector]
+
+FORMULAS: dict[Formula, int] = {}  # and how many results each has
+
+# tanh(x) = x P(x²) / Q(x²) within 4e-7: a minimax fit on [0, 9], beyond which tanh rounds to 1.
+_TANH_LIMIT = 9.0
+_TANH_NUMERATOR = (1.3419822e-08, 2.0661262e-05, 0.0034989961, 0.1338398, 1.0)
+_TANH_DENOMINATOR = (7.8047293e-07, 0.00032910384, 0.025890207, 0.467173, 1.0)
+# Abramowitz and Stegun, 7.1.26: erf within 1.5e-7.
+_ERF_SCALE, _ERF_SERIES = 0.3275911, (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592, 0.0)
+
+_LOG_2_HIGH = 355 / 512  # few enough bits for its multiples to be exact
+_ROUNDER = 1.5 * 2**23  # a sum with it is rounded to a whole number, which its lowest bits then hold
+_EXP_RANGE = -87.0, 88.0  # of normal float32 results
+_MANTISSA_BITS, _EXPONENT_BIAS, _ROOT_HALF_BITS = 23, 127, 0x3F3504F3
+
+
+def _formula(function: _Formula) -> _Formula:
+    FORMULAS[function] = len(get_args(function.__annotations__["return"])) or 1
+    return function
+
+
+def _polynomial(x: Vector, coefficients: tuple[float, ...]) -> Vector:
+    total = x.times_plus(coefficients[0], coefficients[1])
+    for coefficient in coefficients[2:]:
+        total = total.times_plus(x, coefficient)
+    return total
+
+
+def _gate(x: Vector) -> Vector:
+    """The sigmoid within 2e-7, which is enough for a factor and cheaper than `exp`."""
+    return tanh(x * 0.5).times_plus(0.5, 0.5)
+
+
+# Arithmetic. A truth value is 0 or 1.
+
+
+@_formula
+def copy(x: Vector) -> Vector:
+    return x
+
+
+@_formula
+def add(x: Vector, y: Vector) -> Vector:
+    return x + y
+
+
+@_formula
+def subtract(x: Vector, y: Vector) -> Vector:
+    return x - y
+
+
+@_formula
+def multiply(x: Vector, y: Vector) -> Vector:
+    return x * y
+
+
+@_formula
+def divide(x: Vector, y: Vector) -> Vector:
+    return x / y
+
+
+@_formula
+def multiply_add(x: Vector, y: Vector, addend: Vector) -> Vector:
+    return x.times_plus(y, addend)
+
+
+@_formula
+def if_greater(x: Vector, y: Vector, yes: Vector, no: Vector) -> Vector:
+    return x.choose(">", y, yes, no)
+
+
+@_formula
+def if_equal(x: Vector, y: Vector, yes: Vector, no: Vector) -> Vector:
+    return x.choose("==", y, yes, no)
+
+
+@_formula
+def floor(x: Vector) -> Vector:
+    return x.floor()
+
+
+@_formula
+def sqrt(x: Vector) -> Vector:
+    return x.sqrt()
+
+
+@_formula
+def exp(x: Vector) -> Vector:
+    """2^n times the Taylor series of what is left."""
+    shifted = x.times_plus(1 / math.log(2), _ROUNDER)
+    twos = shifted - _ROUNDER
+    rest = twos.times_plus(_LOG_2_HIGH - math.log(2), twos.times_plus(-_LOG_2_HIGH, x))
+    series = _polynomial(rest, tuple(1 / math.factorial(power) for power in range(7, -1, -1)))
+    result = series * ((shifted.bits() + _EXPONENT_BIAS) << _MANTISSA_BITS).as_bits()
+    return x.choose("<", _EXP_RANGE[0], 0.0, x.choose(">", _EXP_RANGE[1], math.inf, result))
+
+
+@_formula
+def log(x: Vector) -> Vector:
+    """x = 2^n m with m near 1, and log(m) = 2 artanh((m - 1) / (m + 1))."""
+    twos = (x.bits() + -_ROOT_HALF_BITS) >> _MANTISSA_BITS
+    near_one = (x.bits() + (twos << _MANTISSA_BITS) * -1).as_bits()
+    ratio = (near_one - 1) / (near_one + 1)
+    series = ratio * _polynomial(ratio * ratio, tuple(2 / power for power in range(9, 0, -2)))
+    result = x.choose("==", math.inf, x, twos.as_number().times_plus(math.log(2), series))
+    return x.choose(">", 0.0, result, x.choose("==", 0.0, -math.inf, math.nan))
+
+
+@_formula
+def erf(x: Vector) -> Vector:
+    size = 1 - _polynomial(1 / x.abs().times_plus(_ERF_SCALE, 1.0), _ERF_SERIES) * exp(-(x * x))
+    return x.choose("<", 0.0, -size, size)
+
+
+# Layers.
+
+
+@_formula
+def tanh(x: Vector) -> Vector:
+    x = x.choose(">", _TANH_LIMIT, _TANH_LIMIT, x)
+    x = x.choose("<", -_TANH_LIMIT, -_TANH_LIMIT, x)
+    square = x * x
+    return x * _polynomial(square, _TANH_NUMERATOR) / _polynomial(square, _TANH_DENOMINATOR)
+
+
+@_formula
+def tanh_backward(delta: Vector, output: Vector) -> Vector:
+    return delta * (-output).times_plus(output, 1.0)
+
+
+@_formula
+def sigmoid(x: Vector) -> Vector:
+    return 1 / (exp(-x) + 1)
+
+
+@_formula
+def sigmoid_backward(delta: Vector, output: Vector) -> Vector:
+    return delta * (-output).times_plus(output, output)
+
+
+@_formula
+def relu(x: Vector) -> Vector:
+    return x.choose("<", 0.0, 0.0, x)
+
+
+@_formula
+def relu_backward(delta: Vector, output: Vector) -> Vector:
+    return output.choose(">", 0.0, delta, 0.0)
+
+
+@_formula
+def running_maximum(best: Vector, best_at: Vector, x: Vector, at: Vector) -> _Two:
+    """Of equal values the first wins, and NaN beats all."""
+    first = x.choose("==", best, at.choose("<", best_at, at, best_at), best_at)
+    return x.choose("==", x, x.choose(">", best, x, best), x), x.choose(">", best, at, first)
+
+
+@_formula
+def normalise_backward(delta: Vector, centred: Vector, scale: Vector, slope: Vector, shift: Vector) -> Vector:
+    return scale * (-slope).times_plus(centred, delta - shift)
+
+
+@_formula
+def dropout_key(step_key: Vector, call: Vector) -> Vector:
+    return mix(step_key.bits() + call.bits()).as_bits()
+
+
+@_formula
+def dropout(x: Vector, position: Vector, key: Vector, less_threshold: Vector, scale: Vector) -> Vector:
+    """The position, the key and minus the threshold are integers in the bits of floats."""
+    margin = mix(position.bits() ^ key.bits()) + less_threshold.bits()
+    return x * margin.as_number().choose("<", 0.0, 0.0, scale)
+
+
+@_formula
+def gru(reset: Vector, keep: Vector, new: Vector, recalled: Vector, previous: Vector) -> _Four:
+    """The three gates from their sums, and the next state. `recalled` is the state's part of `new`."""
+    reset, keep = _gate(reset), _gate(keep)
+    new = tanh(reset.times_plus(recalled, new))
+    return reset, keep, new, keep.times_plus(previous - new, new)
+
+
+@_formula
+def gru_backward(
+    reset: Vector, keep: Vector, new: Vector, recalled: Vector, previous: Vector, above: Vector, later: Vector
+) -> _Five:
+    """The gradients of `gru`'s five arguments, given its state's from the layer above and the next step."""
+    delta = above + later
+    of_new = tanh_backward(delta * (1 - keep), new)
+    of_reset = of_new * recalled * reset * (1 - reset)
+    of_keep = delta * (previous - new) * keep * (1 - keep)
+    return of_reset, of_keep, of_new, of_new * reset, delta * keep
+
+
+@_formula
+def lstm_gates(admit: Vector, keep: Vector, new: Vector, show: Vector, previous: Vector) -> _Five:
+    """The four gates from their sums, and the next cell."""
+    admit, keep, new, show = _gate(admit), _gate(keep), tanh(new), _gate(show)
+    return admit, keep, new, show, keep.times_plus(previous, admit * new)
+
+
+@_formula
+def lstm_state(cell: Vector, show: Vector) -> _Two:
+    """Apart from the gates, whose long chain of steps would leave the processor waiting."""
+    squashed = tanh(cell)
+    return squashed, show * squashed
+
+
+@_formula
+def lstm_backward(
+    admit: Vector,
+    keep: Vector,
+    new: Vector,
+    show: Vector,
+    previous: Vector,
+    squashed: Vector,
+    delta: Vector,
+    later: Vector,
+) -> _Five:
+    """The gradients of the four sums and the previous cell, given those of the state and of the cell."""
+    of_cell = tanh_backward(delta * show, squashed) + later
+    return (
+        sigmoid_backward(of_cell * new, admit),
+        sigmoid_backward(of_cell * previous, keep),
+        tanh_backward(of_cell * admit, new),
+        sigmoid_backward(delta * squashed, show),
+        of_cell * keep,
+    )
+
+
+# Optimizers. Each step also clears the gradient.
+
+
+@_formula
+def add_square_if(total: Vector, x: Vector, counts: Vector) -> Vector:
+    return counts.choose(">", 0.0, x.times_plus(x, total), total)
+
+
+@_formula
+def clip_factor(squares: Vector, most: Vector) -> Vector:
+    factor = most / (squares.sqrt() + CLIP_EPSILON)
+    return factor.choose(">", 1.0, 1.0, factor)
+
+
+@_formula
+def proximal(gradient: Vector, weight: Vector, anchor: Vector, mu: Vector) -> Vector:
+    return mu.times_plus(weight - anchor, gradient)
+
+
+@_formula
+def sgd(gradient: Vector, weight: Vector, rate: Vector) -> _Two:
+    return gradient.filled(0.0), (-rate).times_plus(gradient, weight)
+
+
+@_formula
+def momentum(gradient: Vector, weight: Vector, velocity: Vector, rate: Vector, decay: Vector) -> _Three:
+    velocity = decay.times_plus(velocity, gradient)
+    return *sgd(velocity, weight, rate), velocity
+
+
+@_formula
+def adam(
+    gradient: Vector, weight: Vector, mean: Vector, square: Vector, rate: Vector, unbias: Vector
+) -> _Four:
+    """`rate` includes the bias correction of the mean, and `unbias` is that of the root of the square."""
+    mean = (gradient - mean).times_plus(1 - ADAM_BETAS[0], mean)
+    square = (gradient * gradient).times_plus(1 - ADAM_BETAS[1], square * ADAM_BETAS[1])
+    direction = mean / square.sqrt().times_plus(unbias, ADAM_EPSILON)
+    return *sgd(direction, weight, rate), mean, square

@@ -1,0 +1,242 @@
+"""Lowering a model that involves the user's code, and holding the result against torch."""
+
+import json
+import pickle
+import random
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from optikit.core.randomness import generator
+from optikit.data.samples import FederatedData
+from optikit.federated.compiler.plans import Lowered, Task
+from optikit.federated.compiler.recording import RecordedModule, recorded_loss
+from optikit.federated.compiler.values import LoweringError
+from optikit.federated.models.building import build_module, set_training
+from optikit.federated.models.description import model_identity
+from optikit.federated.models.isolation import isolated, side_state
+from optikit.federated.models.losses import loss_function
+from optikit.federated.models.references import first_line
+from optikit.federated.settings import LocalTraining, ModelSettings
+from optikit.federated.trainers.base import RUNNING_STATISTICS, Routes
+from optikit.federated.trainers.batches import Batches
+from optikit.federated.trainers.compiled import CompiledTrainer, Start, batch_sizes
+from optikit.federated.trainers.masks import mix, salt_of, step_keys, threshold
+
+_RECORDED_SAMPLES, _PREDICTED_SAMPLES, _SHORT_BATCH = 8, 5, 3
+_TOLERANCE = 3e-3  # of a tensor's norm: far above rounding, and far below a wrong operation
+_NUDGE = 0.02  # weights are moved first, or a layer that starts at zero would hide all before it
+
+
+@dataclass(eq=False)
+class _Case:
+    """What has been found out about one model, loss and largest batch."""
+
+    obstacle: str | None = None
+    in_passes: bool | None = None  # None until it has been checked
+    changing: list[str] = field(default_factory=list)  # the buffers that training changes
+    constants: Any = None  # which differ with the seed, if they are drawn at random
+    lowered: Lowered | None = None
+
+
+def obstacle_to_lowering(model: ModelSettings, training: LocalTraining, data: FederatedData) -> str | None:
+    """What keeps the model from the compiled trainer, or None if it agrees with torch there."""
+    case = _case_of(model, training, data)
+    with isolated(seed=0), warnings.catch_warnings(action="ignore"):
+        try:
+            if case.in_passes is None and not case.obstacle:
+                _check(case, model, training, data)
+            for size in batch_sizes(training, data) if case.lowered and not case.obstacle else ():
+                case.lowered.for_training(size)  # type: ignore[union-attr]
+        except LoweringError as error:
+            case.obstacle = str(error)
+        except Exception as error:
+            case.obstacle = f"recording it raised {first_line(error)}"
+    return case.obstacle
+
+
+def checked_trainer(
+    model: ModelSettings, training: LocalTraining, data: FederatedData, seed: int
+) -> CompiledTrainer:
+    """For a model that has no `obstacle_to_lowering`."""
+    case = _case_of(model, training, data)
+    with isolated(seed), warnings.catch_warnings(action="ignore"):
+        module = build_module(model, data.input_shape, data.outputs, seed)
+        start = _start(module)
+        if case.lowered is None or _constants(module, case.changing) != case.constants:
+            _lower(case, module, training, data, in_passes=bool(case.in_passes))
+        return CompiledTrainer(case.lowered, start, training, data, seed)  # type: ignore[arg-type]
+
+
+def _case_of(model: ModelSettings, training: LocalTraining, data: FederatedData) -> _Case:
+    task = data.input_shape, data.outputs, data.classes is None, training.stated().get("loss")
+    return _case(json.dumps([model_identity(model), task, batch_sizes(training, data)[0]], sort_keys=True))
+
+
+@lru_cache(maxsize=64)
+def _case(identity: str) -> _Case:
+    return _Case()
+
+
+def _check(case: _Case, model: ModelSettings, training: LocalTraining, data: FederatedData) -> None:
+    """Small passes are tried first. If they give other gradients, the module needs its whole batch."""
+
+    def fresh() -> nn.Module:
+        with isolated(seed=0):
+            return build_module(model, data.input_shape, data.outputs, seed=0)
+
+    case.changing = _changing_buffers(fresh(), torch.tensor(data.train.inputs[:_RECORDED_SAMPLES]))
+    size = batch_sizes(training, data)[0]
+    for in_passes in (True, False):
+        lowered = _lower(case, fresh(), training, data, in_passes=in_passes)
+        sizes = [size, _SHORT_BATCH] if lowered.in_passes else [size]
+        fault = next(
+            filter(None, (_disagreement(lowered, fresh, training, data, each) for each in sizes)), None
+        )
+        if fault is None:
+            case.in_passes = in_passes
+            return
+    raise LoweringError(fault)
+
+
+def _lower(
+    case: _Case, module: nn.Module, training: LocalTraining, data: FederatedData, *, in_passes: bool
+) -> Lowered:
+    classify = data.classes is not None
+    loss = None if training.loss is None else recorded_loss(loss_function(training.loss, data), classify)
+    constants, samples = (
+        _constants(module, case.changing),
+        torch.tensor(data.train.inputs[:_RECORDED_SAMPLES]),
+    )
+    recorded, task = (
+        RecordedModule(module, samples, case.changing),
+        Task(data.input_shape, data.outputs, classify, loss),
+    )
+    case.lowered = Lowered(recorded, task, batch_sizes(training, data)[0], in_passes=in_passes)
+    case.constants = constants
+    return case.lowered
+
+
+def _start(module: nn.Module) -> Start:
+    held = dict(module.named_parameters()) | dict(module.named_buffers())
+    first_name = {id(tensor): name for name, tensor in held.items()}
+    listed = {key: x for key, x in module.state_dict(keep_vars=True).items() if isinstance(x, Tensor)}
+    state = {name: tensor.detach().numpy().copy() for name, tensor in (listed | held).items()}
+    return Start(state, {key: first_name.get(id(tensor), key) for key, tensor in listed.items()})
+
+
+def _constants(module: nn.Module, changing: list[str]) -> Any:
+    buffers = [buffer.numpy().tobytes() for name, buffer in module.named_buffers() if name not in changing]
+    return side_state(module), buffers
+
+
+def _changing_buffers(module: nn.Module, samples: Tensor) -> list[str]:
+    """A program repeats one run, so a module must not change anything else, or draw from Python or numpy."""
+
+    def outside() -> Any:
+        return pickle.dumps([random.getstate(), np.random.get_state()])  # noqa: NPY002
+
+    if any(isinstance(layer, torch.jit.ScriptModule) for layer in module.modules()):
+        raise LoweringError("a scripted module")
+    before = {name: (buffer, buffer.clone()) for name, buffer in module.named_buffers()}
+    numbers, generators = side_state(module), outside()
+    module.train()(torch.cat([samples, samples]))
+    if outside() != generators:
+        raise LoweringError("random numbers from Python or numpy")
+    if numbers is None or side_state(module) != numbers:
+        raise LoweringError("an attribute that changes while it runs")
+    if any(module.get_buffer(name) is not buffer for name, (buffer, _) in before.items()):
+        raise LoweringError("a buffer that is replaced instead of written into")
+    return [
+        name for name, pair in before.items() if name.endswith(RUNNING_STATISTICS) or not torch.equal(*pair)
+    ]
+
+
+def _disagreement(
+    lowered: Lowered, fresh: Callable[[], nn.Module], training: LocalTraining, data: FederatedData, size: int
+) -> str | None:
+    """How a prediction or a step differs from torch's, on other samples than were recorded."""
+    module, rows = (
+        fresh(),
+        generator(0, "checked samples").integers(len(data.train), size=max(size, _PREDICTED_SAMPLES)),
+    )
+    parameters = {name: module.get_parameter(name) for name in lowered.model.parameters}
+    for parameter in parameters.values():
+        parameter.data += _NUDGE * torch.randn_like(parameter)
+    plain = LocalTraining(learning_rate=1, batch_size=size)
+    one_client = FederatedData(data.train, (rows[:size],), data.validation, data.test, data.classes)
+    start = _start(module)
+    trainer = CompiledTrainer(lowered, start, plain, one_client, seed=0)
+
+    inputs = data.train.inputs[rows[:_PREDICTED_SAMPLES]]
+    if _differ(
+        trainer.predict(trainer.initial, inputs), module.eval()(torch.tensor(inputs)).detach().numpy()
+    ):
+        return "predictions that depend on more than each sample and the weights"
+
+    zero = np.zeros(1, dtype=np.int64)
+    batches = Batches(zero, rows[None, None, :size].astype(np.int32), zero + size, zero, zero + 1)
+    (trained,) = trainer.train(trainer.initial[None], Routes(zero, zero, np.ones(1, np.float32), 1), batches)
+    batch = data.train.take(rows[:size])
+    set_training(module, size)
+    with KeyedMasks(int(step_keys(salt_of(0), batches)[0, 0])):
+        loss = loss_function(training.loss, data)(
+            module(torch.tensor(batch.inputs)), torch.tensor(batch.targets)
+        )
+    gradients = torch.autograd.grad(loss, list(parameters.values()), materialize_grads=True)
+    expected = {
+        name: -gradient.to_dense().numpy() for name, gradient in zip(parameters, gradients, strict=True)
+    }
+    floor = max(float(np.linalg.norm(each)) for each in expected.values()) / 100
+    expected |= {
+        name: module.get_buffer(name).float().numpy() - start.state[name] for name in lowered.model.buffers
+    }
+    for name, change in expected.items():
+        if _differ((trained - trainer.initial)[lowered.positions[name]], change.ravel(), floor):
+            return _own_derivative(loss) or f"a step that changes {name} otherwise than torch's does"
+    return None
+
+
+def _differ(found: NDArray[Any], expected: NDArray[Any], floor: float = 0.0) -> bool:
+    rounding = 1e-6 * np.sqrt(expected.size)
+    return not np.linalg.norm(found - expected) <= _TOLERANCE * (np.linalg.norm(expected) + floor) + rounding
+
+
+def _own_derivative(loss: Tensor) -> str | None:
+    """An `autograd.Function` is recorded by its forward pass alone."""
+    unread: list[Any] = [loss.grad_fn]
+    seen = set(unread)
+    for step in unread:
+        if isinstance(step, torch.autograd.function.BackwardCFunction):
+            return f"the autograd.Function {type(step).__name__.removesuffix('Backward')}"
+        unread += (new := {each for each, _ in step.next_functions if each is not None} - seen)
+        seen |= new
+    return None
+
+
+class KeyedMasks(TorchDispatchMode):
+    """Gives each of torch's dropouts in one step, an LSTM's own too, the mask that a program draws."""
+
+    def __init__(self, key: int) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._key = key
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or torch imports its compiler
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is not torch.ops.aten.bernoulli_.float:
+            return func(*args, **(kwargs or {}))
+        mask, kept = args[0], args[1] if len(args) > 1 else 0.5
+        self._key += 1
+        positions = mix(torch.arange(mask.numel())).reshape(mask.shape)
+        return mask.copy_(mix(positions ^ mix(self._key)) >= threshold(1 - kept))

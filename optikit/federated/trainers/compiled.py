@@ -1,0 +1,258 @@
+"""The compiled trainer: a lowered model's programs, run by the kernels."""
+
+import os
+import threading
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, cached_property, lru_cache
+from itertools import groupby, pairwise
+from multiprocessing import parent_process
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from optikit.core.adam import ADAM_BETAS, bias_corrections
+from optikit.data.samples import FederatedData
+from optikit.federated.compiler import kernels
+from optikit.federated.compiler.assembly import Assembled
+from optikit.federated.compiler.built_in import BuiltInModel
+from optikit.federated.compiler.plans import Lowered, Plan, Task, optimizer_programs
+from optikit.federated.compiler.vectors import CACHE_LINE, LANES
+from optikit.federated.settings import LocalTraining, ModelSettings
+from optikit.federated.trainers.base import RUNNING_STATISTICS, Floats, Routes
+from optikit.federated.trainers.batches import Batches
+from optikit.federated.trainers.masks import salt_of, step_keys
+
+# Work is counted in vector operations.
+_WORK_PER_CALL = 100_000_000  # compiled code cannot feel Ctrl-C, so a call is a fraction of a second
+_WORK_PER_THREAD = 2_000_000  # less is done before another thread has woken up
+_NO_KEYS = np.empty(0, dtype=np.int32)
+
+
+class Start(NamedTuple):
+    """A model before its training."""
+
+    state: Mapping[str, NDArray[Any]]  # the module's state_dict, and any buffers that it leaves out
+    names: Mapping[str, str]  # the state_dict's keys, each with the first name of the same tensor
+
+
+class CompiledTrainer:
+    def __init__(
+        self, lowered: Lowered, start: Start, training: LocalTraining, data: FederatedData, seed: int
+    ) -> None:
+        self._lowered, self._start, self._training, self._salt = lowered, start, training, salt_of(seed)
+        self._inputs, self._targets = _flat(data.train.inputs), _flat(data.train.targets)
+        self._plans = {size: lowered.for_training(size) for size in batch_sizes(training, data)}
+        self._predicting = lowered.for_prediction()
+        plans = {*self._plans.values(), self._predicting}
+        self._one_plan = len(plans) == 2
+        self._has_dropout = any(plan.has_dropout for plan in plans)
+        self._work = (
+            max(plan.work * -(-size // plan.fields["rows"]) for size, plan in self._plans.items())
+            + lowered.length
+        )
+
+        self._optimizer, fields = optimizer_programs(
+            lowered, training, max(plan.assembled.end for plan in plans)
+        )
+        self._linked = {plan: self._link(plan, fields) for plan in plans}
+        self._machines = [_Machine(self._optimizer)]
+        self._threads = max(
+            1, min(idle_cores(), (training.memory_limit_mb << 20) // (4 * self._optimizer.end))
+        )
+        self.initial = np.zeros(lowered.length, dtype=np.float32)
+        for name, positions in lowered.positions.items():
+            self.initial[positions] = start.state[name].ravel()
+
+    @cached_property
+    def parameter_positions(self) -> NDArray[np.int64]:
+        return self._positions_of(sorted(self._lowered.model.parameters))
+
+    @cached_property
+    def statistics_positions(self) -> NDArray[np.int64]:
+        return self._positions_of(
+            [own for key, own in self._start.names.items() if key.endswith(RUNNING_STATISTICS)]
+        )
+
+    def train(
+        self,
+        models: Floats,
+        routes: Routes,
+        batches: Batches,
+        *,
+        rate_scale: float = 1.0,
+        corrections: Floats | None = None,
+    ) -> Floats:
+        results = np.zeros((routes.results, models.shape[1]), dtype=np.float32)
+        clients, steps, _ = batches.rows.shape
+        given = (
+            _step_scalars(self._training.learning_rate * rate_scale, self._training.optimizer, steps),
+            batches.rows.reshape(-1),
+            batches.sizes,
+            batches.steps,
+            step_keys(self._salt, batches).astype(np.int32).reshape(-1) if self._has_dropout else _NO_KEYS,
+            results[:0] if corrections is None else np.ascontiguousarray(corrections, dtype=np.float32),
+            np.ascontiguousarray(models),
+            routes.source,
+        )
+        parts = self._parts(clients, self._work * steps)
+        if len(parts) == 1 or clients * models[0].nbytes > self._training.memory_limit_mb << 20:
+            self._train(
+                self._machines[0], range(clients), batches, (*given, results, routes.target, routes.share)
+            )
+            return results
+
+        # Each client's weights are kept apart and added in order, so the threads change no bit.
+        apart = np.zeros((clients, models.shape[1]), dtype=np.float32)
+        own = (*given, apart, np.arange(clients), np.ones(clients, dtype=np.float32))
+        self._in_threads(lambda machine, part: self._train(machine, part, batches, own), parts)
+        with np.errstate(all="ignore"):  # divergence is reported in the curves
+            for trained, target, share in zip(apart, routes.target, routes.share, strict=True):
+                results[target] += share * trained
+        return results
+
+    def predict(self, weights: Floats, inputs: Floats) -> Floats:
+        plan, outputs = (
+            self._predicting,
+            np.empty((len(inputs), self._lowered.task.outputs), dtype=np.float32),
+        )
+        work = 1 + plan.work // plan.fields["rows"]
+
+        def predict(machine: _Machine, part: range) -> None:
+            machine.load(plan)[: len(weights)] = weights
+            together = plan.fields["rows"] * max(1, _WORK_PER_CALL // (1 + plan.work))
+            for first in part[::together]:
+                rows = slice(first, min(first + together, part.stop))
+                kernels.predict(machine.memory, *self._linked[plan], _flat(inputs[rows]), outputs[rows])
+
+        self._in_threads(predict, self._parts(len(inputs), work))
+        return outputs
+
+    def state_dict(self, weights: Floats) -> dict[str, NDArray[Any]]:
+        state = dict(self._start.state)
+        for name, positions in self._lowered.positions.items():
+            values, like = weights[positions].reshape(state[name].shape), state[name]
+            with np.errstate(invalid="ignore"):  # a counter of a model that has diverged
+                state[name] = np.asarray(
+                    values if like.dtype.kind == "f" else values.round(), dtype=like.dtype
+                )
+        return {key: state[own].copy() for key, own in self._start.names.items()}
+
+    def snapshot(self) -> dict[str, Any]:
+        return {}
+
+    def restore(self, snapshot: Mapping[str, Any]) -> None:
+        """It keeps nothing from one call to the next."""
+
+    def _train(
+        self, machine: "_Machine", clients: range, batches: Batches, arguments: tuple[Any, ...]
+    ) -> None:
+        steps, together = batches.rows.shape[1], max(1, _WORK_PER_CALL // self._work)
+        first = clients.start * steps
+        for plan, count in self._runs(batches.sizes[clients.start : clients.stop]):
+            given = machine.load(plan), *self._linked[plan], self._inputs, self._targets, *arguments
+            end = first + count * steps
+            for start in range(first, end, together):
+                kernels.train(*given, start, min(start + together, end))  # type: ignore[call-arg, arg-type]
+            first = end
+
+    def _runs(self, sizes: NDArray[np.int64]) -> list[tuple[Plan, int]]:
+        """The plans of these clients, each with how many in a row have it."""
+        if self._one_plan:
+            return [(self._plans[int(sizes[0])], len(sizes))]
+        return [(plan, len(list(run))) for plan, run in groupby(self._plans[size] for size in sizes.tolist())]
+
+    def _parts(self, count: int, work_of_each: int) -> list[range]:
+        threads = max(1, min(self._threads, count, count * work_of_each // _WORK_PER_THREAD))
+        return [range(*bounds) for bounds in pairwise(count * part // threads for part in range(threads + 1))]
+
+    def _in_threads(self, work: Any, parts: list[range]) -> None:
+        while len(self._machines) < len(parts):
+            self._machines.append(_Machine(self._optimizer))
+        others = [
+            _pool(os.getpid()).submit(work, *pair)
+            for pair in zip(self._machines[1:], parts[1:], strict=False)
+        ]
+        work(self._machines[0], parts[0])
+        for future in others:
+            future.result()
+
+    def _link(self, plan: Plan, fields: dict[str, int]) -> tuple[NDArray[np.int32], NDArray[np.void]]:
+        """The plan's code followed by the optimizer's, and the layout that the kernels find everything by."""
+        own = plan.assembled
+        starts = [*own.starts[:-1], *(len(own.code) + start for start in self._optimizer.starts)]
+        named = plan.fields | fields | dict(zip(kernels.PROGRAMS, starts, strict=True))
+        named["interpreter"] = kernels.interpreter()
+        layout = np.array([tuple(named[name] for name in kernels.LAYOUT.names or ())], dtype=kernels.LAYOUT)
+        return np.concatenate([own.code, self._optimizer.code]), layout
+
+    def _positions_of(self, names: list[str]) -> NDArray[np.int64]:
+        return np.concatenate([np.empty(0, dtype=np.int64), *map(self._lowered.positions.__getitem__, names)])
+
+
+def built_in_trainer(
+    model: ModelSettings, training: LocalTraining, data: FederatedData, seed: int
+) -> CompiledTrainer:
+    task = Task(data.input_shape, data.outputs, data.classes is not None)
+    built_in, lowered = _lowered_built_in(model.model_dump_json(), task, batch_sizes(training, data)[0])
+    state = built_in.state(seed)
+    return CompiledTrainer(lowered, Start(state, {name: name for name in state}), training, data, seed)
+
+
+@lru_cache(maxsize=32)
+def _lowered_built_in(settings: str, task: Task, batch_size: int) -> tuple[BuiltInModel, Lowered]:
+    model = BuiltInModel(ModelSettings.model_validate_json(settings), task.input_shape, task.outputs)
+    return model, Lowered(model, task, batch_size)
+
+
+class _Machine:
+    """One thread's memory."""
+
+    def __init__(self, optimizer: Assembled) -> None:
+        spare = np.zeros(optimizer.end + CACHE_LINE, dtype=np.float32)
+        self.memory = spare[-(spare.ctypes.data // spare.itemsize) % CACHE_LINE :][: optimizer.end]
+        optimizer.load(self.memory)
+        self._plan: Plan | None = None
+
+    def load(self, plan: Plan) -> Floats:
+        if plan is not self._plan:
+            plan.assembled.load(self.memory)
+            self._plan = plan
+        return self.memory
+
+
+def batch_sizes(training: LocalTraining, data: FederatedData) -> list[int]:
+    """The sizes that the clients' batches have, from the largest down."""
+    return sorted({min(training.batch_size, len(rows)) for rows in data.client_rows}, reverse=True)
+
+
+def idle_cores() -> int:
+    """OMP_NUM_THREADS if it is set, or else all cores. A worker has one, as its siblings have the rest."""
+    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
+        return int(asked)
+    if parent_process() or threading.current_thread() is not threading.main_thread():
+        return 1
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, because a forked one has none of its parent's threads."""
+    return ThreadPoolExecutor(thread_name_prefix="optikit-trainer")
+
+
+@lru_cache(maxsize=8)
+def _step_scalars(learning_rate: float, optimizer: str, steps: int) -> Floats:
+    """Two vectors for each step: its learning rate, and Adam's correction of the root mean square."""
+    betas = ADAM_BETAS if optimizer == "adam" else (0.0, 0.0)
+    corrections = (bias_corrections(step, betas) for step in range(1, steps + 1))
+    scalars = [(learning_rate / of_mean, of_square**-0.5) for of_mean, of_square in corrections]
+    return np.repeat(np.array(scalars, dtype=np.float32), LANES, axis=1)
+
+
+def _flat(array: NDArray[Any]) -> Floats:
+    """Always read-only, as a worker's shared arrays are, or numba would compile once for each sort."""
+    flat = np.ascontiguousarray(array, dtype=np.float32).reshape(-1)
+    flat.flags.writeable = False
+    return flat

@@ -1,0 +1,120 @@
+"""Lowered modules are held to torch's own gradients and steps."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from optikit.core.errors import InputError
+from optikit.federated.models.building import build_module, set_training
+from optikit.federated.models.isolation import isolated
+from optikit.federated.settings import LocalTraining, ModelSettings
+from optikit.federated.trainers.base import Routes
+from optikit.federated.trainers.batches import BatchStream
+from optikit.federated.trainers.checked_lowering import KeyedMasks
+from optikit.federated.trainers.choice import choose_trainer, open_trainer
+from optikit.federated.trainers.masks import salt_of, step_keys
+from tests.federated.architectures import WRITTEN
+from tests.federated.support import assert_same_model, make_data, train
+
+ARCHITECTURES = Path(__file__).with_name("architectures.py")
+ONE = np.zeros(1, np.int64)
+
+
+def model_of(factory, **options):
+    return ModelSettings(factory=f"{ARCHITECTURES}:{factory}", options=options)
+
+
+def assert_close(found, expected, scale, name):
+    assert np.linalg.norm(found - expected) <= 1e-3 * np.linalg.norm(expected) + 1e-4 * scale + 1e-6, name
+
+
+def assert_trains_as_torch(model, data, batch_size, seed=1):
+    """The first gradient, then the weights, statistics and predictions after four steps with momentum."""
+    training = LocalTraining(
+        trainer="compiled", batch_size=batch_size, learning_rate=0.01, optimizer="momentum"
+    )
+    first, batches = (next(BatchStream(data.client_rows, batch_size, seed).draw(ONE, 1, n)) for n in (1, 4))
+    routes = Routes(ONE, ONE, np.ones(1, np.float32), 1)
+    with open_trainer(model, training, data, seed) as trainer:
+        start = trainer.initial[None]
+        gradients = trainer.state_dict(
+            trainer.initial - trainer.train(start, routes, first, rate_scale=100)[0]
+        )
+        (weights,) = trainer.train(start, routes, batches)
+        trained, predictions = trainer.state_dict(weights), trainer.predict(weights, data.test.inputs)
+
+    with isolated(seed):
+        module = build_module(model, data.input_shape, data.outputs, seed)
+        named, velocities = dict(module.named_parameters()), {}
+        set_training(module, batches.sizes[0])
+        for step, (rows, key) in enumerate(
+            zip(batches.rows[0], step_keys(salt_of(seed), batches)[0], strict=True)
+        ):
+            with KeyedMasks(int(key)):
+                outputs = module(torch.tensor(data.train.inputs[rows]))
+            loss = torch.nn.functional.cross_entropy(outputs, torch.tensor(data.train.targets[rows]))
+            slopes = torch.autograd.grad(loss, list(named.values()), materialize_grads=True)
+            for (name, parameter), slope in zip(named.items(), slopes, strict=True):
+                if step == 0:
+                    assert_close(
+                        gradients[name], slope.numpy(), max(float(each.norm()) for each in slopes), name
+                    )
+                velocities[name] = 0.9 * velocities.get(name, 0) + slope
+                parameter.data -= 0.01 * velocities[name]
+        expected = module.eval()(torch.tensor(data.test.inputs)).detach().numpy()
+    assert list(trained) == list(module.state_dict())
+    for name, value in module.state_dict().items():
+        np.testing.assert_allclose(trained[name], value.numpy(), 1e-4, 2e-5, err_msg=name, strict=True)
+    assert_close(predictions, expected, 1, "predictions")
+
+
+def check_drawn(number):
+    random = np.random.default_rng(number)
+    shape = tuple(random.integers(1, [20, 12] if number % 3 else [5, 9, 9]).tolist())
+    data = make_data([40], shape, outputs=int(random.integers(2, 19)))
+    assert_trains_as_torch(model_of("drawn", number=number), data, int(random.choice([6, 16, 21])))
+
+
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+@pytest.mark.parametrize(
+    "number", [*range(40), *(pytest.param(n, marks=pytest.mark.slow) for n in range(40, 600))]
+)
+def test_a_random_architecture_trains_as_in_torch(number):
+    check_drawn(number)
+
+
+@pytest.mark.parametrize("name", WRITTEN)
+def test_a_module_as_users_write_it_trains_as_in_torch(name):
+    assert_trains_as_torch(model_of("written", name=name), make_data([30], (7, 3)), 10)
+
+
+def test_long_signals_whose_products_are_cut_into_pieces():
+    assert_trains_as_torch(model_of("written", name="in place"), make_data([30], (514, 3)), 16)
+
+
+@pytest.mark.parametrize(
+    ("name", "named"),
+    [
+        ("fft", "torch's fft_rfft"),
+        ("sort", "torch's sort"),
+        ("noise", "torch's randn_like"),
+        ("python", "random numbers from Python or numpy"),
+        ("reversal", "the autograd.Function Reversal"),
+        ("centred", "predictions that depend on more than each sample"),
+    ],
+)
+def test_what_cannot_be_lowered_is_batched_with_one_line_that_names_it(name, named, caplog):
+    model = model_of("beyond", name=name)
+    names = {choose_trainer(model, LocalTraining(device="cpu"), make_data()) for _ in range(2)}
+    (line,) = caplog.messages
+    assert names == {"batched:cpu"}
+    assert named in line
+    with pytest.raises(InputError, match=f"the compiled trainer does not support {named}"):
+        choose_trainer(model, LocalTraining(trainer="compiled"), make_data())
+
+
+def test_a_module_that_mixes_its_samples_is_given_whole_batches():
+    settings = {"model": {"factory": f"{ARCHITECTURES}:centred_in_training"}, "batch_size": 20}
+    assert_same_model(train("compiled", **settings), train("loop", **settings))
