@@ -32,6 +32,7 @@ _ENOUGH_VALUES = 20_000_000  # instants in all training windows, for features
 _STEPS = 8
 _VALUES_PER_STEP = 16
 _LONG_RUN = 100  # rows
+_VERY_LONG_RUN = 2_000
 _WIDE = 256  # columns
 _MOST_CLASSES = 50
 _LAGS = 32
@@ -239,9 +240,17 @@ def _judge(runs: list[NDArray[np.int64]], channels: list[Column]) -> tuple[Rows,
         return "samples", "most columns hold codes or flags, not measurements"
     longest = sorted(runs, key=len)[-9:]
     echoes = [any(_echoes(column.numbers[run[:5_000]]) for column in channels[:32]) for run in longest]
-    if np.mean(echoes) < 0.5:
-        return "samples", "a row says nothing about the next ones"
-    return "signal", "the label holds for long runs in which rows depend on earlier ones"
+    if np.mean(echoes) >= 0.5:
+        return "signal", "the label holds for long runs in which rows depend on earlier ones"
+    # Under heavy noise a vibration hardly echoes, but unlike a table's classes, its recordings share a mean.
+    if np.median(list(map(len, runs))) >= _VERY_LONG_RUN and all(_one_mean(c, runs) for c in channels[:32]):
+        return "signal", "the label holds for thousands of rows, and a single row says little about it"
+    return "samples", "a row says nothing about the next ones"
+
+
+def _one_mean(column: Column, runs: list[NDArray[np.int64]]) -> bool:
+    values = np.where(np.abs(column.numbers) < 1e100, column.numbers, 0)
+    return bool(np.std([values[run].mean() for run in runs]) < 0.1 * values.std())
 
 
 def _mostly_one_value(column: Column) -> bool:

@@ -50,3 +50,10 @@ def test_wide_files_without_a_label_are_joined(tmp_path):
     suggestion, dataset = suggested(tmp_path)
     assert suggestion.settings["join_rows"]
     assert dataset.classes == ("Fault-1", "Normal")
+
+
+@pytest.mark.parametrize(("shift", "kind"), [(0, "signal"), (1, "table")])
+def test_long_runs_of_noise_are_a_signal_unless_single_rows_tell_the_label(tmp_path, shift, kind):
+    noise = np.random.default_rng(0).normal(size=(2, 2_500)).round(4)
+    rows = [[x + shift * label, label] for label, run in enumerate(noise) for x in run]
+    assert suggested(write(tmp_path / "a.csv", [["x", "y"], *rows]), label="y")[1].summary["kind"] == kind
