@@ -13,7 +13,7 @@ from optikit.config.toml import read_toml
 from optikit.core.errors import InputError, located
 from optikit.objectives.files import open_objective
 from optikit.schedule.priorities import MAX_EFFORT, RULES, BestPriority, rule_priority, search_priority
-from optikit.schedule.simulator import Workload
+from optikit.schedule.workload import Workload
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 
@@ -40,9 +40,7 @@ def schedule(
     else:
         workload = _objective_workload(source, data, overrides, given)
     best = search_priority(workload, effort)
-    rules = {
-        rule: workload.time_of(workload.ticks(rule_priority(workload.deployment, rule))) for rule in RULES
-    }
+    rules = {rule: workload.time(rule_priority(workload.deployment, rule)) for rule in RULES}
     (_print_as_json if as_json else _print_for_people)(workload, best, rules)
 
 

@@ -55,12 +55,16 @@ def whole_number(name: str, value: object, *, least: int | None = None, most: in
     return number
 
 
-def finite_number(name: str, value: object, *, least: float | None = None) -> float:
+def finite_number(
+    name: str, value: object, *, least: float | None = None, most: float | None = None
+) -> float:
     """`value` as a finite float, or an error that names it."""
     if isinstance(value, bool) or not isinstance(value, float | Real) or not math.isfinite(value):
         raise InputError(f"{name} must be a finite number, got {value!r}", name=name)
     if least is not None and value < least:
         raise InputError(f"{name} must be at least {least:g}, got {value}", name=name)
+    if most is not None and value > most:
+        raise InputError(f"{name} must be at most {most:g}, got {value}", name=name)
     return float(value)
 
 

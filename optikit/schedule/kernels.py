@@ -18,7 +18,7 @@ NOT_A_PERMUTATION = -1
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _lowest_bit(typing_context: Any, word: Any) -> Any:
+def lowest_bit(typing_context: Any, word: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.cttz(arguments[0], ir.Constant(ir.IntType(1), 0))
 
@@ -98,7 +98,7 @@ def round_ticks(
         word = 0
         while waiting[word] == 0:
             word += 1
-        client = client_of_rank[64 * word + _lowest_bit(waiting[word])]
+        client = client_of_rank[64 * word + lowest_bit(waiting[word])]
         waiting[word] &= waiting[word] - 1
         waiting_count -= 1
 

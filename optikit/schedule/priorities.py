@@ -1,8 +1,10 @@
 """Choosing an upload priority: by a simple rule, or by search on the simulator."""
 
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,10 +12,11 @@ from numpy.typing import NDArray
 from optikit.core.errors import unknown
 from optikit.core.randomness import generator
 from optikit.core.values import whole_number
-from optikit.schedule.annealing import first_allowance
+from optikit.schedule.annealing import anneal, first_allowance, reranked
 from optikit.schedule.bounds import bound_of
 from optikit.schedule.deployment import Deployment
-from optikit.schedule.simulator import Workload, kernels
+from optikit.schedule.random_workload import RandomWorkload, Terms, lay_out
+from optikit.schedule.workload import Workload, kernels
 
 Integers = NDArray[np.int64]
 
@@ -27,6 +30,7 @@ RULES: dict[str, Callable[[Integers, Integers], Integers]] = {
 FULL_EFFORT = 50_000  # simulations; more than the 8! priorities of eight clients
 MAX_EFFORT = 100_000_000
 _UPLOADS_AT_FULL_EFFORT = 60_000_000  # a few seconds, however large the deployment
+_PATIENCE_WITH_CHANCE = 3  # one simulation is then hundreds of rounds
 _ALWAYS_EXHAUSTED = 8
 _WALK = 10_000  # simulations in one annealing walk
 
@@ -58,53 +62,69 @@ def best_priority(
     *,
     global_rounds: int,
     edge_rounds: int,
-    local_steps: int,
+    local_steps: int | Sequence[int],
     participation: float = 1.0,
     seed: int = 0,
     effort: int | None = None,
+    deadline: float | None = None,
+    over_selection: float = 0.0,
+    quantile: float | None = None,
 ) -> BestPriority:
-    """The fastest priority found in about `effort` simulations; by default exact for up to eight clients."""
-    workload = Workload(deployment, global_rounds, edge_rounds, local_steps, participation, seed)
-    return search_priority(
-        workload, None if effort is None else whole_number("effort", effort, least=1, most=MAX_EFFORT)
-    )
+    """The fastest priority found in about `effort` simulations. It minimises what `total_time` gives.
+
+    With fixed timings it is by default exact for up to eight clients.
+    """
+    work = deployment, global_rounds, edge_rounds, local_steps, participation, seed
+    effort = None if effort is None else whole_number("effort", effort, least=1, most=MAX_EFFORT)
+    return search_priority(lay_out(*work, Terms(deadline, over_selection, quantile)), effort)
 
 
 def affordable_effort(workload: Workload, wanted: int) -> int:
     """`wanted` simulations, scaled down where one simulation is long."""
-    if wanted >= FULL_EFFORT and workload.deployment.clients <= _ALWAYS_EXHAUSTED:
+    uploads = _UPLOADS_AT_FULL_EFFORT
+    if isinstance(workload, RandomWorkload):
+        uploads *= _PATIENCE_WITH_CHANCE
+    elif wanted >= FULL_EFFORT and workload.deployment.clients <= _ALWAYS_EXHAUSTED:
         return wanted
-    return max(1, min(wanted, wanted * _UPLOADS_AT_FULL_EFFORT // (FULL_EFFORT * workload.uploads)))
+    return max(1, min(wanted, wanted * uploads // (FULL_EFFORT * workload.uploads)))
 
 
 def search_priority(workload: Workload, effort: int | None) -> BestPriority:
     effort = effort or affordable_effort(workload, FULL_EFFORT)
     count, bound = workload.deployment.clients, bound_of(workload)
 
-    def ticks(priority: Integers) -> int:
-        return int(kernels().summed_ticks(*workload.arguments, priority))
+    def time_of(priority: Integers) -> float:
+        return workload.time(tuple(priority.tolist()))
+
+    def is_unbeatable(priority: Integers) -> bool:
+        if isinstance(workload, RandomWorkload):  # a sample's mean may fall below the bound
+            return workload.channels == workload.rounds.shape[1]
+        return time_of(priority) <= bound
 
     starts = _starting_priorities(workload)
-    best, spent = min(starts, key=ticks), len(starts)
+    best, spent = min(starts, key=time_of), len(starts)
     exhaustive = count <= 20 and math.factorial(count) <= effort
-    if workload.time_of(ticks(best)) > bound:
+    if not is_unbeatable(best):
         if exhaustive:
-            best, spent = (
-                kernels().try_every_priority(workload.arguments, count),
-                spent + math.factorial(count),
-            )
+            best, spent = _try_all(workload), spent + math.factorial(count)
         elif effort > spent:
-            best, spent = _anneal(workload, best, effort - spent), effort
-    time = workload.time_of(ticks(best))
-    return BestPriority(tuple(best.tolist()), time, bound, exhaustive or time <= bound, spent)
+            best, spent = _walk_from(workload, best, effort - spent), effort
+    return BestPriority(tuple(best.tolist()), time_of(best), bound, exhaustive or is_unbeatable(best), spent)
+
+
+def _try_all(workload: Workload) -> Integers:
+    count = workload.deployment.clients
+    if isinstance(workload, RandomWorkload):
+        return np.array(min(itertools.permutations(range(count)), key=workload.time))
+    return np.asarray(kernels().try_every_priority(workload.arguments, count))
 
 
 def _starting_priorities(workload: Workload) -> list[Integers]:
     """The simple rules, and each within edges that are ordered by how long their round would take alone."""
     ticks = workload.deployment.ticks
-    edge_of, step, upload = ticks.clients
+    edge_of, step, upload = workload.clients
     slowest, load = np.zeros(len(ticks.edges)), np.bincount(edge_of, upload) / workload.channels
-    np.maximum.at(slowest, edge_of, workload.local_steps * step + upload)
+    np.maximum.at(slowest, edge_of, workload.repeats * step + upload)
     rules = [rule(step, upload) for rule in RULES.values()]
     edge_keys = [-(slowest + ticks.edges), -(slowest + load + ticks.edges)]
     grouped = [
@@ -113,7 +133,7 @@ def _starting_priorities(workload: Workload) -> list[Integers]:
     return [*map(_ranked_by, rules), *grouped]
 
 
-def _anneal(workload: Workload, best: Integers, effort: int) -> Integers:
+def _walk_from(workload: Workload, best: Integers, effort: int) -> Integers:
     """Walks that each start at the best so far, and cool until they take no step back."""
     rng, count = generator(0, "priority"), len(best)
     for spent in range(0, effort, _WALK):
@@ -122,8 +142,15 @@ def _anneal(workload: Workload, best: Integers, effort: int) -> Integers:
         others = (clients + rng.integers(1, max(count, 2), size=steps)) % count
         moves = np.column_stack([clients, others, rng.integers(2, size=steps)])
         allowances = np.linspace(first_allowance(count, steps), 0, steps) * rng.exponential(size=steps)
-        best = kernels().anneal_priority(workload.arguments, best, moves, allowances)
+        if isinstance(workload, RandomWorkload):
+            best = anneal(RandomWorkload.time, _moved, workload, best, workload.time(best), moves, allowances)
+        else:
+            best = kernels().anneal_priority(workload.arguments, best, moves, allowances)
     return best
+
+
+def _moved(_: Workload, priority: Any, move: Integers) -> Any:
+    return reranked(priority, move[0], move[1], move[2] == 1)
 
 
 def _ranked_by(*keys: NDArray[np.float64] | Integers) -> Integers:

@@ -1,115 +1,153 @@
-"""The time that a whole training takes on a deployment."""
+"""A whole training on a deployment: its time, that time's draws, who misses a round, and what limits it."""
 
-from collections.abc import Sequence
-from functools import cache, lru_cache
-from importlib import import_module
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from optikit.core.errors import InputError, located
-from optikit.core.values import finite_number, whole_number
+from optikit.core.values import whole_number
 from optikit.schedule.deployment import Deployment
-from optikit.schedule.participation import draw_participants
-from optikit.space.priority import check_permutation
+from optikit.schedule.random_workload import MAX_DRAWS, Terms, lay_out
+from optikit.schedule.workload import Priority, Workload
 
-MAX_ROUNDS = 1_000_000
-MAX_SIMULATED_UPLOADS = 10**9
-_MAX_TICKS = 2**62
+_SUSPECTS = 8  # the slowest clients and edges, in a large deployment
 
 
 def total_time(
     deployment: Deployment,
-    priority: Sequence[int] | None = None,
+    priority: Priority = None,
     global_rounds: int = 100,
     edge_rounds: int = 1,
-    local_steps: int = 1,
+    local_steps: int | Sequence[int] = 1,
     *,
     participation: float = 1.0,
     seed: int = 0,
+    deadline: float | None = None,
+    over_selection: float = 0.0,
+    quantile: float | None = None,
 ) -> float:
     """The time of `global_rounds` rounds. `priority[i]` is client i's rank; by default the given order.
 
-    With `participation` below 1, `seed` draws each round's clients as the training seed does.
+    Where timings vary, it is their mean or the `quantile`. `seed` draws them, and each round's clients, as
+    the training seed does.
     """
-    workload = Workload(deployment, global_rounds, edge_rounds, local_steps, participation, seed)
-    return workload.time_of(workload.ticks(priority))
+    terms = (
+        Terms(deadline, over_selection, quantile)
+        if deadline is not None or over_selection or quantile is not None
+        else None
+    )
+    return lay_out(deployment, global_rounds, edge_rounds, local_steps, participation, seed, terms).time(
+        priority
+    )
 
 
-class Workload:
-    """A training's rounds on a deployment, checked and laid out for the compiled simulator."""
-
-    def __init__(
-        self,
-        deployment: Deployment,
-        global_rounds: int,
-        edge_rounds: int,
-        local_steps: int,
-        participation: float = 1.0,
-        seed: int = 0,
-    ) -> None:
-        self.deployment = deployment
-        self.global_rounds = _count("global_rounds", global_rounds)
-        self.edge_rounds = _count("edge_rounds", edge_rounds)
-        self.local_steps = _count("local_steps", local_steps)
-        # One row of clients for each round to simulate. With everyone taking part, all rounds are alike.
-        self.rounds = deployment.ready_order
-        if participation != 1:
-            self.rounds = _drawn_rounds(deployment, self.global_rounds, participation, seed)
-        simulated, members = self.rounds.shape
-        self.channels = min(deployment.capacity, members)
-        self.uploads = simulated * self.edge_rounds * members
-        ticks = deployment.ticks
-        longest = simulated * self.edge_rounds * (self.local_steps + members + 1) * ticks.longest
-        if longest > _MAX_TICKS or self.uploads > MAX_SIMULATED_UPLOADS:
-            raise InputError(
-                "the schedule is too long to simulate exactly; use fewer rounds, or timings with fewer digits"
-            )
-        self.arguments = (
-            ticks.clients, ticks.edges, self.channels, self.rounds, self.edge_rounds, self.local_steps
-        )  # fmt: skip
-
-    def ticks(self, priority: Sequence[int] | None) -> int:
-        """The simulated rounds' ticks, without the cloud's."""
-        count = self.deployment.clients
-        # The kernel checks the ranks itself; `ranks` is slower, but says what is wrong.
-        if type(priority) is tuple and len(priority) == count and set(map(type, priority)) == {int}:
-            ranks = np.array(priority)
-            if ranks.dtype == np.int64 and (ticks := kernels().summed_ticks(*self.arguments, ranks)) >= 0:
-                return ticks  # type: ignore[no-any-return]
-        return kernels().summed_ticks(*self.arguments, self.ranks(priority))  # type: ignore[no-any-return]
-
-    def ranks(self, priority: Sequence[int] | None) -> NDArray[np.int64]:
-        count = self.deployment.clients
-        with located("priority"):
-            return np.array(
-                check_permutation(range(count) if priority is None else priority, count), np.int64
-            )
-
-    def time_of(self, simulated_ticks: float) -> float:
-        """The whole training's time, given the ticks of the simulated rounds."""
-        ticks = self.deployment.ticks
-        total = simulated_ticks * (self.global_rounds // len(self.rounds)) + ticks.cloud * self.global_rounds
-        return total * ticks.unit.numerator / ticks.unit.denominator
+def time_draws(
+    deployment: Deployment,
+    priority: Priority = None,
+    global_rounds: int = 100,
+    edge_rounds: int = 1,
+    local_steps: int | Sequence[int] = 1,
+    *,
+    draws: int = 1000,
+    participation: float = 1.0,
+    seed: int = 0,
+    deadline: float | None = None,
+    over_selection: float = 0.0,
+) -> NDArray[np.float64]:
+    """The times of so many independent trainings. One seed gives every priority the same luck."""
+    work = deployment, global_rounds, edge_rounds, local_steps, participation, seed
+    draws = whole_number("draws", draws, least=1, most=MAX_DRAWS)
+    return lay_out(*work, Terms(deadline, over_selection)).times(priority, draws)
 
 
-@cache
-def kernels() -> Any:
-    """The compiled functions, imported late since numba takes a second to load."""
-    return import_module("optikit.schedule.kernels")
+def attendance(
+    deployment: Deployment,
+    priority: Priority = None,
+    global_rounds: int = 100,
+    edge_rounds: int = 1,
+    local_steps: int | Sequence[int] = 1,
+    *,
+    participation: float = 1.0,
+    seed: int = 0,
+    deadline: float | None = None,
+    over_selection: float = 0.0,
+) -> NDArray[np.bool_]:
+    """Whose update counts, by global round, edge round and client: in the first draw, and in the training."""
+    work = deployment, global_rounds, edge_rounds, local_steps, participation, seed
+    return lay_out(*work, Terms(deadline, over_selection)).attendance(priority)
 
 
-def _count(name: str, value: int) -> int:
-    if type(value) is int and 1 <= value <= MAX_ROUNDS:
-        return value
-    return whole_number(name, value, least=1, most=MAX_ROUNDS)
+@dataclass(frozen=True)
+class Bottleneck:
+    """A part of the deployment, and what the training would save if that part were twice as fast."""
+
+    kind: Literal["client", "link", "uplink", "edge", "cloud"]
+    name: str
+    relief: str  # in words
+    saving: float
+    share: float  # of the whole time
 
 
-@lru_cache(maxsize=32)
-def _drawn_rounds(deployment: Deployment, rounds: int, participation: float, seed: int) -> NDArray[np.int64]:
-    if not 0 < finite_number("participation", participation) <= 1:
-        raise InputError(f"participation must be above 0 and at most 1, got {participation}")
-    order = deployment.ready_order[0]
-    taking_part = draw_participants(deployment.clients, participation, rounds, seed)[:, order]
-    return np.broadcast_to(order, taking_part.shape)[taking_part].reshape(rounds, -1)
+def bottlenecks(
+    deployment: Deployment,
+    priority: Priority = None,
+    global_rounds: int = 100,
+    edge_rounds: int = 1,
+    local_steps: int | Sequence[int] = 1,
+    *,
+    participation: float = 1.0,
+    seed: int = 0,
+    deadline: float | None = None,
+    over_selection: float = 0.0,
+    quantile: float | None = None,
+) -> list[Bottleneck]:
+    """The parts whose relief would save time, the greatest saving first. The priority stays as it is."""
+    work = deployment, global_rounds, edge_rounds, local_steps, participation, seed
+    return bottlenecks_of(lay_out(*work, Terms(deadline, over_selection, quantile)), priority)
+
+
+def bottlenecks_of(workload: Workload, priority: Priority) -> list[Bottleneck]:
+    time, found = workload.time(priority), []
+    for part, relieved in _reliefs(workload):
+        if (saving := time - workload.on(relieved).time(priority)) > 1e-9 * time:
+            found.append(replace(part, saving=saving, share=saving / time))
+    return sorted(found, key=lambda part: -part.saving)
+
+
+def _reliefs(workload: Workload) -> Iterator[tuple[Bottleneck, Deployment]]:
+    deployment = workload.deployment
+
+    def halved(index: int, *fields: str) -> Deployment:
+        changes: dict[str, Any] = {
+            field: [time / 2 if at == index else time for at, time in enumerate(getattr(deployment, field))]
+            for field in fields
+        }
+        return replace(deployment, **changes)
+
+    if (capacity := deployment.capacity) < deployment.clients:
+        relief = f"{2 * capacity:,} uploads at once in place of {capacity:,}"
+        yield (
+            Bottleneck("uplink", "the shared uplink", relief, 0, 0),
+            replace(deployment, capacity=2 * capacity),
+        )
+    for client in _slowest(np.multiply(deployment.step_time, workload.local_steps)):
+        name = deployment.client_names[client]
+        yield Bottleneck("client", name, "steps twice as fast", 0, 0), halved(client, "step_time")
+    for client in _slowest(np.add(deployment.upload_time, deployment.download_time)):
+        name = deployment.client_names[client]
+        yield (
+            Bottleneck("link", name, "a link twice as fast", 0, 0),
+            halved(client, "upload_time", "download_time"),
+        )
+    for edge in _slowest(np.array(deployment.edge_time)):
+        name = deployment.edge_names[edge]
+        yield Bottleneck("edge", name, "aggregating twice as fast", 0, 0), halved(edge, "edge_time")
+    name = "the server" if deployment.is_flat else "the cloud"
+    relieved = replace(deployment, cloud_time=deployment.cloud_time / 2)
+    yield Bottleneck("cloud", name, "aggregating twice as fast", 0, 0), relieved
+
+
+def _slowest(times: NDArray[np.float64]) -> list[int]:
+    return [int(at) for at in np.argsort(-times, kind="stable")[:_SUSPECTS] if times[at]]

@@ -1,15 +1,21 @@
 """Who computes, waits and uploads, and when."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from fractions import Fraction
+from itertools import pairwise
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from optikit.schedule.deployment import Deployment
-from optikit.schedule.simulator import Workload, kernels
+from optikit.schedule.random_workload import RandomWorkload, Terms, lay_out
+from optikit.schedule.workload import Priority, Workload, kernels
 
-Activity = Literal["compute", "wait", "upload", "edge", "cloud"]
+Activity = Literal["download", "compute", "wait", "upload", "edge", "cloud"]
+_OF_A_CLIENT: tuple[Activity, ...] = ("download", "compute", "wait", "upload")
 
 
 @dataclass(frozen=True)
@@ -29,48 +35,59 @@ def timeline(
     priority: Sequence[int] | None = None,
     *,
     edge_rounds: int,
-    local_steps: int,
+    local_steps: int | Sequence[int],
     participation: float = 1.0,
     seed: int = 0,
+    deadline: float | None = None,
+    over_selection: float = 0.0,
 ) -> list[Span]:
-    """The first global round's spans in order of their start, without those of no length."""
-    workload = Workload(deployment, 1, edge_rounds, local_steps, participation, seed)
-    ticks, members = deployment.ticks, workload.rounds[0]
-    edge_of, step_time, upload_time = ticks.clients.tolist()
-    starts = np.zeros((workload.edge_rounds, deployment.clients), np.int64)
-    finish = kernels().round_ticks(
-        ticks.clients,
-        ticks.edges,
-        workload.channels,
-        members,
-        workload.edge_rounds,
-        workload.local_steps,
-        workload.ranks(priority),
-        starts,
-    )
-    spans = []
+    """The first global round's spans in order of their start, without those of no length.
 
-    def add(activity: Activity, index: int, name: str, edge_round: int, start: int, end: int) -> None:
+    Where timings vary it shows the first draw. The work of a late client ends when its edge stops waiting.
+    """
+    terms = Terms(deadline, over_selection)
+    return spans_of(lay_out(deployment, 1, edge_rounds, local_steps, participation, seed, terms), priority)
+
+
+def spans_of(workload: Workload, priority: Priority) -> list[Span]:
+    deployment, ticks, spans = workload.deployment, workload.deployment.ticks, []
+
+    def add(activity: Activity, index: int, name: str, edge_round: int, start: float, end: float) -> None:
         if end > start:
-            spans.append(
-                Span(activity, index, name, edge_round, float(start * ticks.unit), float(end * ticks.unit))
-            )
+            instants = (float(Fraction(tick) * ticks.unit) for tick in (start, end))
+            spans.append(Span(activity, index, name, edge_round, *instants))
 
-    restarts = [0] * len(deployment.edge_names)
-    for edge_round, upload_starts in enumerate(starts.tolist()):
-        last_arrivals: dict[int, int] = {}
-        for client in members.tolist():
-            edge, name, start = edge_of[client], deployment.client_names[client], upload_starts[client]
-            ready, arrival = (
-                restarts[edge] + workload.local_steps * step_time[client],
-                start + upload_time[client],
-            )
-            add("compute", client, name, edge_round, restarts[edge], ready)
-            add("wait", client, name, edge_round, ready, start)
-            add("upload", client, name, edge_round, start, arrival)
-            last_arrivals[edge] = max(last_arrivals.get(edge, 0), arrival)
-        for edge, arrival in last_arrivals.items():
-            restarts[edge] = arrival + int(ticks.edges[edge])
-            add("edge", edge, deployment.edge_names[edge], edge_round, arrival, restarts[edge])
+    finish, members = 0, workload.rounds[0].tolist()
+    for edge_round, record in enumerate(_record(workload, priority).tolist()):
+        closings = {}
+        for client in members:
+            *instants, closed = record[client]
+            closings[deployment.edge_of[client]] = closed
+            if instants[1] < math.inf:  # or it dropped out
+                for activity, (start, end) in zip(_OF_A_CLIENT, pairwise(instants), strict=True):
+                    add(
+                        activity, client, deployment.client_names[client], edge_round, start, min(end, closed)
+                    )
+        for edge, closed in closings.items():
+            finish = max(finish, restart := closed + int(ticks.edges[edge]))
+            add("edge", edge, deployment.edge_names[edge], edge_round, closed, restart)
     add("cloud", 0, "cloud", workload.edge_rounds - 1, finish, finish + ticks.cloud)
     return sorted(spans, key=lambda span: span.start)
+
+
+def _record(workload: Workload, priority: Priority) -> NDArray[Any]:
+    """By edge round and client, when it begins, has the model, is ready, starts, arrives and is cut off."""
+    if isinstance(workload, RandomWorkload):
+        return np.asarray(workload.record(priority, range(1))[0])
+    ticks, members = workload.deployment.ticks, workload.rounds[0]
+    edge_of, lead, upload = workload.clients
+    started = np.zeros((workload.edge_rounds, len(edge_of)), np.int64)
+    work = workload.clients, ticks.edges, workload.channels, members, workload.edge_rounds, workload.repeats
+    kernels().round_ticks(*work, workload.ranks(priority), started)
+    closed = np.zeros((workload.edge_rounds, len(ticks.edges)), np.int64)
+    np.maximum.at(closed, (slice(None), edge_of[members]), (started + upload)[:, members])  # type: ignore[arg-type]
+    begun = np.vstack([np.zeros_like(ticks.edges), closed[:-1] + ticks.edges])[:, edge_of]
+    ready = begun + workload.repeats * lead
+    return np.stack(
+        [begun, begun + ticks.downloads, ready, started, started + upload, closed[:, edge_of]], axis=-1
+    )

@@ -12,7 +12,7 @@ from optikit.core.errors import InputError
 from optikit.data.samples import Samples
 from optikit.federated.models.building import build_module
 from optikit.federated.settings import ModelSettings
-from optikit.schedule.participation import draw_participants
+from optikit.schedule.workload import draw_participants
 from tests.federated.support import (
     EDGES,
     TRAINERS,

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from optikit import InputError
 from optikit.schedule import Deployment, best_priority, lower_bound, rule_priority, timeline, total_time
-from optikit.schedule.participation import draw_participants
+from optikit.schedule.workload import draw_participants
 from tests.schedule.by_ticks import time_by_ticks
 
 CASES = json.loads((Path(__file__).parent / "cases.json").read_text())

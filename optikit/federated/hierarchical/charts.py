@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from optikit.objectives.charts import Bars, Block, Gantt
 from optikit.schedule import Deployment, Span, rule_priority, timeline
 from optikit.schedule.bounds import bound_of
-from optikit.schedule.simulator import Workload
+from optikit.schedule.workload import Workload
 
 _RULES = {
     "given": "given order",
@@ -65,5 +65,5 @@ def _rows_and_blocks(deployment: Deployment, spans: Sequence[Span]) -> tuple[lis
 def _times(workload: Workload, priority: Sequence[int]) -> dict[str, float]:
     rules = {name: rule_priority(workload.deployment, rule) for rule, name in _RULES.items()}
     priorities = {"recommended": priority, **rules}
-    times = {name: workload.time_of(workload.ticks(ranks)) for name, ranks in priorities.items()}
+    times = {name: workload.time(ranks) for name, ranks in priorities.items()}
     return {"lower bound": bound_of(workload), **times}

@@ -8,7 +8,7 @@ from optikit.federated.deployments import Clock, step_cost
 from optikit.federated.hierarchical.settings import TrainingSettings
 from optikit.federated.loss import FederatedLoss
 from optikit.schedule import Deployment, rule_priority
-from optikit.schedule.simulator import Workload
+from optikit.schedule.workload import Workload
 from optikit.space.priority import check_permutation
 
 _WORKLOADS_IN_MEMORY = 10_000
@@ -30,7 +30,7 @@ class HierarchicalClock:
         priority = params.get("priority")
         if isinstance(priority, str):
             priority = rule_priority(workload.deployment, priority)
-        return workload.time_of(workload.ticks(priority))
+        return workload.time(priority)
 
     def workload(self, params: Mapping[str, Any], seed: int | None = None) -> Workload:
         key = repr([seed, *(item for item in params.items() if item[0] != "priority")])

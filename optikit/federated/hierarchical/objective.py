@@ -30,7 +30,7 @@ from optikit.objectives.files import Loading
 from optikit.objectives.loss_time import Weights
 from optikit.schedule import Deployment
 from optikit.schedule.priorities import affordable_effort, search_priority
-from optikit.schedule.simulator import Workload
+from optikit.schedule.workload import Workload
 from optikit.space import Params, Permutation, Space
 
 

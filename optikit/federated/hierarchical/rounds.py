@@ -13,7 +13,7 @@ from optikit.federated.engine import Federation, Protocol, State, TrainedModel, 
 from optikit.federated.hierarchical.settings import TrainingSettings
 from optikit.federated.settings import ModelSettings
 from optikit.federated.trainers.base import Floats, Routes
-from optikit.schedule.participation import draw_participants
+from optikit.schedule.workload import draw_participants
 
 
 class Hierarchical(Protocol[State]):

@@ -12,7 +12,7 @@ from optikit.core.errors import InputError
 from optikit.federated.wireless.clock import Links, RadioSettings, Reals, draw_snr, full_band_rates
 from optikit.federated.wireless.quantizer import FLOAT_BITS, upload_bits
 from optikit.federated.wireless.settings import RewardSettings
-from optikit.schedule.participation import draw_participants
+from optikit.schedule.workload import draw_participants
 
 
 @storable

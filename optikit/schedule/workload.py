@@ -1,0 +1,170 @@
+"""A training's rounds on a deployment: who takes part, and how long it all takes."""
+
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from optikit.core.errors import InputError, located
+from optikit.core.randomness import generator
+from optikit.core.values import finite_number, whole_number
+from optikit.schedule.deployment import Deployment
+from optikit.space.priority import check_permutation
+
+Integers = NDArray[np.int64]
+Priority = Sequence[int] | None
+
+MAX_ROUNDS = 1_000_000
+MAX_SIMULATED_UPLOADS = 10**9
+_MAX_TICKS = 2**62
+
+
+class Workload:
+    """With fixed timings and nobody missing, checked and laid out for the compiled simulator."""
+
+    def __init__(
+        self,
+        deployment: Deployment,
+        global_rounds: int,
+        edge_rounds: int,
+        local_steps: int | Sequence[int],
+        participation: float = 1.0,
+        seed: int = 0,
+    ) -> None:
+        self.deployment, self.participation, self.seed = deployment, participation, seed
+        self.global_rounds = _count("global_rounds", global_rounds)
+        self.edge_rounds = _count("edge_rounds", edge_rounds)
+        self.local_steps = _steps(local_steps, deployment.clients)
+        ticks, order = deployment.ticks, deployment.ready_order
+        # A client is ready after `repeats` times its second row. Where that is not its step time, it is all.
+        self.clients, self.repeats = ticks.clients, self.local_steps
+        most_steps = self.local_steps if isinstance(self.local_steps, int) else max(self.local_steps)
+        if not isinstance(self.local_steps, int) or any(deployment.download_time):
+            edge_of, step, upload = ticks.clients
+            ready = ticks.downloads + step * np.asarray(self.local_steps)
+            self.clients, self.repeats = np.array([edge_of, ready, upload]), 1
+            order = np.lexsort((ready, edge_of)).astype(np.int64)[None]
+        # One row of clients for each round to simulate. With everyone taking part, all rounds are alike.
+        self.rounds = order
+        if participation != 1:
+            self.rounds = _drawn_rounds(order.tobytes(), self.global_rounds, participation, seed)
+        simulated, members = self.rounds.shape
+        self.channels = min(deployment.capacity, members)
+        self.uploads = simulated * self.edge_rounds * members
+        if simulated * self.edge_rounds * (most_steps + members + 2) * ticks.longest > _MAX_TICKS:
+            raise too_long()
+        if self.uploads > MAX_SIMULATED_UPLOADS:
+            raise too_long()
+        self.arguments = (
+            self.clients,
+            ticks.edges,
+            self.channels,
+            self.rounds,
+            self.edge_rounds,
+            self.repeats,
+        )
+
+    def on(self, deployment: Deployment, *, global_rounds: int | None = None) -> "Workload":
+        """The same training on other devices, or its first rounds."""
+        rounds = global_rounds or self.global_rounds, self.edge_rounds, self.local_steps
+        return Workload(deployment, *rounds, self.participation, self.seed)
+
+    def time(self, priority: Priority) -> float:
+        """The time that a score takes."""
+        return self.time_of(self.ticks(priority))
+
+    def times(self, priority: Priority, draws: int) -> NDArray[np.float64]:
+        """The time of each of so many trainings."""
+        return np.full(draws, self.time(priority))
+
+    def round_times(self, priority: Priority) -> NDArray[np.float64]:
+        """The mean time of each global round."""
+        work = self.clients, self.deployment.ticks.edges, self.channels
+        ranks, each = self.ranks(priority), (self.edge_rounds, self.repeats)
+        ticks = [kernels().summed_ticks(*work, members[None], *each, ranks) for members in self.rounds]
+        return np.resize(self.in_time_units(np.array(ticks, float)), self.global_rounds)
+
+    def attendance(self, priority: Priority) -> NDArray[np.bool_]:
+        """Whose update is aggregated, by global round, edge round and client."""
+        self.ranks(priority)
+        drawn = draw_participants(self.deployment.clients, self.participation, self.global_rounds, self.seed)
+        return np.repeat(drawn[:, None], self.edge_rounds, axis=1)
+
+    def ticks(self, priority: Priority) -> int:
+        """The simulated rounds' ticks, without the cloud's."""
+        count = self.deployment.clients
+        # The kernel checks the ranks itself; `ranks` is slower, but says what is wrong.
+        if type(priority) is tuple and len(priority) == count and set(map(type, priority)) == {int}:
+            ranks = np.array(priority)
+            if ranks.dtype == np.int64 and (ticks := kernels().summed_ticks(*self.arguments, ranks)) >= 0:
+                return ticks  # type: ignore[no-any-return]
+        return kernels().summed_ticks(*self.arguments, self.ranks(priority))  # type: ignore[no-any-return]
+
+    def ranks(self, priority: Priority) -> Integers:
+        count = self.deployment.clients
+        with located("priority"):
+            return np.array(
+                check_permutation(range(count) if priority is None else priority, count), np.int64
+            )
+
+    def time_of(self, simulated_ticks: float) -> float:
+        """The whole training's time, given the ticks of the simulated rounds."""
+        ticks = self.deployment.ticks
+        total = simulated_ticks * (self.global_rounds // len(self.rounds)) + ticks.cloud * self.global_rounds
+        return total * ticks.unit.numerator / ticks.unit.denominator
+
+    def in_time_units(self, round_ticks: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Global rounds' times, given the ticks of their edge rounds."""
+        return (round_ticks + self.deployment.ticks.cloud) * float(self.deployment.ticks.unit)
+
+
+def draw_participants(clients: int, share: float, global_rounds: int, seed: int) -> NDArray[np.bool_]:
+    """A `(global_rounds, clients)` mask of who is invited. The training and the clock share this draw.
+
+    Fewer rounds give a prefix of more rounds. An edge none of whose clients is drawn sits that round out.
+    """
+    lots = generator(seed, "participants").random((global_rounds, clients))
+    return lots.argsort(axis=1).argsort(axis=1) < participant_count(clients, share)
+
+
+def participant_count(clients: int, share: float) -> int:
+    """The nearest whole number, and at least one."""
+    if not 0 < finite_number("participation", share) <= 1:
+        raise InputError(f"participation must be above 0 and at most 1, got {share}", name="participation")
+    return max(1, int(share * clients + 0.5))
+
+
+def too_long() -> InputError:
+    return InputError(
+        "the schedule is too long to simulate exactly; use fewer rounds, or timings with fewer digits"
+    )
+
+
+@cache
+def kernels() -> Any:
+    """The compiled functions, imported late since numba takes a second to load."""
+    return import_module("optikit.schedule.kernels")
+
+
+def _count(name: str, value: Any) -> int:
+    if type(value) is int and 1 <= value <= MAX_ROUNDS:
+        return value
+    return whole_number(name, value, least=1, most=MAX_ROUNDS)
+
+
+def _steps(given: Any, clients: int) -> int | tuple[int, ...]:
+    if type(given) is int or not np.iterable(given) or isinstance(given, str):
+        return _count("local_steps", given)
+    if len(given) != clients:
+        raise InputError(f"local_steps has {len(given)} entries for {clients} clients", name="local_steps")
+    return tuple(_count("local_steps", steps) for steps in given)
+
+
+@lru_cache(maxsize=32)
+def _drawn_rounds(ready_order: bytes, rounds: int, participation: float, seed: int) -> Integers:
+    order = np.frombuffer(ready_order, np.int64)
+    taking_part = draw_participants(len(order), participation, rounds, seed)[:, order]
+    return np.broadcast_to(order, taking_part.shape)[taking_part].reshape(rounds, -1)
