@@ -11,7 +11,7 @@ from optikit.core.errors import NoResultError, OptikitError, located
 from optikit.core.evaluation import describe_error
 from optikit.objectives.base import Objective
 from optikit.objectives.files import open_objective
-from optikit.report.wording import configuration
+from optikit.report.wording import configuration, timing_in_words
 from optikit.space import Params
 
 
@@ -32,12 +32,17 @@ def evaluate(
     except Exception as error:
         raise NoResultError(f"no result: {describe_error(error)}") from error
     simulated = getattr(objective, "simulated", False)
+    timing = objective.timing(chosen) if hasattr(objective, "timing") else None
     if as_json:
         outcome = {"value": evaluation.value, "metrics": evaluation.metrics, "error": evaluation.error}
-        print_json({"params": chosen, **outcome, "simulated": simulated})
+        print_json(
+            {"params": chosen, **outcome, "simulated": simulated} | ({"timing": timing} if timing else {})
+        )
     else:
         say(f"{name}{' (simulated data)' if simulated else ''}: {configuration(chosen)}")
         print_table(["metric", "value"], [("score", evaluation.value), *evaluation.metrics.items()])
+        for sentence in timing_in_words(timing):
+            say(sentence)
     if evaluation.value is None:
         raise NoResultError(f"no result: {evaluation.error}")
 

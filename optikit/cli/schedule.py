@@ -12,7 +12,9 @@ from optikit.config.overrides import Overrides, merge
 from optikit.config.toml import read_toml
 from optikit.core.errors import InputError, located
 from optikit.objectives.files import open_objective
+from optikit.report.wording import timing_in_words
 from optikit.schedule.priorities import MAX_EFFORT, RULES, BestPriority, rule_priority, search_priority
+from optikit.schedule.simulator import timing_of
 from optikit.schedule.workload import Workload
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
@@ -40,8 +42,9 @@ def schedule(
     else:
         workload = _objective_workload(source, data, overrides, given)
     best = search_priority(workload, effort)
+    timing = timing_of(workload, best.priority)
     rules = {rule: workload.time(rule_priority(workload.deployment, rule)) for rule in RULES}
-    (_print_as_json if as_json else _print_for_people)(workload, best, rules)
+    (_print_as_json if as_json else _print_for_people)(workload, best, rules, timing)
 
 
 def _objective_workload(
@@ -59,28 +62,36 @@ def _objective_workload(
 def _bare_workload(
     content: dict[str, Any], path: Path, overrides: dict[str, Any], given: dict[str, Any]
 ) -> Workload:
+    from optikit.federated.hierarchical.clock import DEPLOYMENT_PARAMS
     from optikit.federated.hierarchical.objective import ScheduleFile
 
     content = merge(content, {"training": given})
-    if "capacity" in given:
-        overrides = {**overrides, "capacity": content["training"].pop("capacity")}
-    if "capacity" not in {**content.get("deployment", {}), **overrides, **overrides.get("deployment", {})}:
-        raise InputError("say how many uploads fit at once, as in --set capacity=3", file=path)
+    overrides = overrides | {
+        name: content["training"].pop(name) for name in DEPLOYMENT_PARAMS if name in given
+    }
     file = ScheduleFile.read(path, content, ScheduleFile.rooted(Overrides(overrides)))
     with located(path):
         return file.workload(path.parent)
 
 
-def _print_for_people(workload: Workload, best: BestPriority, rules: dict[str, float]) -> None:
+def _print_for_people(
+    workload: Workload, best: BestPriority, rules: dict[str, float], timing: dict[str, Any]
+) -> None:
     deployment, unit = workload.deployment, workload.deployment.time_unit
     say(
         f"{deployment.clients} clients, capacity {deployment.capacity}, "
         f"global_rounds={workload.global_rounds} "
-        f"edge_rounds={workload.edge_rounds} local_steps={workload.local_steps}\n"
+        f"edge_rounds={workload.edge_rounds} local_steps={shown(workload.local_steps)}\n"
     )
-    times = {"best found": best.time, **rules, "lower bound": best.lower_bound}
-    rows = [(name, time, 100 * (time / (best.lower_bound or 1) - 1)) for name, time in times.items()]
-    print_table(["priority", f"time ({unit})", "above the bound (%)"], rows)
+    times = {"best found": best.time, **rules}
+    if bound := best.lower_bound:
+        rows = [
+            (name, time, 100 * (time / bound - 1)) for name, time in (times | {"lower bound": bound}).items()
+        ]
+        print_table(["priority", f"time ({unit})", "above the bound (%)"], rows)
+    else:
+        print_table(["priority", f"time ({unit})"], list(times.items()))
+    say("".join(f"\n{sentence}" for sentence in timing_in_words(timing)))
     proof = "No priority is faster." if best.optimal else f"Best of {best.simulations:,} simulations."
     say(
         f"\n{proof}\nUpload order: {', '.join(_upload_order(workload, best))}\n"
@@ -88,9 +99,20 @@ def _print_for_people(workload: Workload, best: BestPriority, rules: dict[str, f
     )
 
 
-def _print_as_json(workload: Workload, best: BestPriority, rules: dict[str, float]) -> None:
+def _print_as_json(
+    workload: Workload, best: BestPriority, rules: dict[str, float], timing: dict[str, Any]
+) -> None:
     order, unit = _upload_order(workload, best), workload.deployment.time_unit
-    print_json({**vars(best), "gap": best.gap, "upload_order": order, "time_unit": unit, "rules": rules})
+    print_json(
+        {
+            **vars(best),
+            "gap": best.gap,
+            "upload_order": order,
+            "time_unit": unit,
+            "rules": rules,
+            "timing": timing,
+        }
+    )
 
 
 def _upload_order(workload: Workload, best: BestPriority) -> list[str]:

@@ -63,7 +63,7 @@ def finite_number(
         raise InputError(f"{name} must be a finite number, got {value!r}", name=name)
     if least is not None and value < least:
         raise InputError(f"{name} must be at least {least:g}, got {value}", name=name)
-    if most is not None and value > most:
+    if most is not None and float(value) > most:
         raise InputError(f"{name} must be at most {most:g}, got {value}", name=name)
     return float(value)
 

@@ -1,8 +1,13 @@
-"""A table of measured timings: one row for each client."""
+"""A table of measured timings: one row for each client, or one for each measured round."""
 
-from dataclasses import dataclass
+import logging
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
 from optikit.core.errors import InputError
 from optikit.data.limits import MAX_TIMINGS_BYTES, check_bytes
@@ -13,12 +18,30 @@ from optikit.data.tables.parsing import read_table
 from optikit.data.tables.table import Column, Table
 from optikit.data.units import SECONDS, split_unit
 
+Numbers = NDArray[np.float64]
+
+_TIMINGS = {
+    "step": ("step time", "step", "compute time"),
+    "upload": ("upload time", "upload"),
+    "download": ("download time", "download"),
+}
+_ENDINGS = {
+    "time": ("", "mean"),
+    "spread": ("spread", "cv"),
+    "sd": ("sd", "std", "stdev", "standard deviation"),
+}
 _HEADERS = {
     "client": ("client", "client name", "client id", "device", "device name", "name"),
     "edge": ("edge", "edge name", "edge id", "edge server", "gateway"),
-    "step_time": ("step time", "step", "compute time"),
-    "upload_time": ("upload time", "upload"),
+    "spread": ("spread", "cv"),
+    "dropout_probability": ("dropout probability", "dropout rate", "dropout", "dropped"),
+    **{
+        f"{timing}_{part}": tuple(f"{name} {ending}".strip() for ending in endings for name in names)
+        for timing, names in _TIMINGS.items()
+        for part, endings in _ENDINGS.items()
+    },
 }
+_REQUIRED = ("client", "step_time", "upload_time")
 
 
 @dataclass(frozen=True)
@@ -26,14 +49,14 @@ class Timings:
     """One entry for each client, in the file's order."""
 
     client_names: tuple[str, ...]
-    edge_names: tuple[str, ...]
-    step_time: tuple[float, ...]
-    upload_time: tuple[float, ...]
+    edge_names: tuple[str, ...] | None
+    columns: dict[str, tuple[float, ...]]  # by the key of [deployment]; of repeated rows, the mean
     unit: str | None = None  # as a header such as `step time (ms)` gives it
+    samples: dict[str, list[list[float]]] = field(default_factory=dict)  # by timing, if rows are repeated
 
 
 def read_timings(path: Path, **text_settings: Any) -> Timings:
-    """Read the columns client, edge, step time and upload time.
+    """Read client, step time and upload time, and any of edge, download time, spreads and dropout.
 
     `encoding`, `separator`, `decimal`, `header_row` and `skip_rows` settle a file that leaves doubt.
     """
@@ -42,59 +65,137 @@ def read_timings(path: Path, **text_settings: Any) -> Timings:
         raise InputError("no such file", file=path)
     check_bytes(path.stat().st_size, path, MAX_TIMINGS_BYTES)
     table = read_table(path, settings, Reading(), as_text=_HEADERS["client"] + _HEADERS["edge"])
-    (clients, _), (edges, _), (steps, step_unit), (uploads, upload_unit) = (
-        _find(table, key) for key in _HEADERS
-    )
-    if problem := table.bad_cells([steps, uploads], [clients, edges])[1]:
-        raise problem
-    for column in (steps, uploads):
-        if column.numbers[row := int(column.numbers.argmin())] < 0:
-            raise table.at(row).error(f'column "{column.name}" is negative: {column.texts[row]}')
-    _check_once_each(table, clients)
-    upload_times = uploads.numbers * _conversion(path, upload_unit, step_unit)
-    return Timings(
-        tuple(table.names(clients)),
-        tuple(table.names(edges)),
-        tuple(steps.numbers.tolist()),
-        tuple(float(f"{time:.15g}") for time in upload_times),
-        step_unit or upload_unit,
-    )
+    found = {key: column for key in _HEADERS if (column := _find(table, key))}
+    if unused := [column.name for column in table.columns if column not in found.values()]:
+        logging.getLogger("optikit").warning(
+            "%s: no use is made of %s; timings are client, edge, step time, upload time, download time, "
+            "their spreads and dropout",
+            path,
+            quoted(unused, 10),
+        )
+    named = [found.pop(key) for key in ("client", "edge") if key in found]
+    numbers = _numbers(table, found, named)
+    client_of, names = pd.factorize(table.names(named[0]))
+    by_client = pd.DataFrame(numbers).groupby(client_of)
+    if (unmeasured := by_client["step_time"].count() == 0).any():
+        raise InputError(f'client "{names[unmeasured.argmax()]}" has no row with timings', file=path)
+    columns = {key: _rounded(by_client[key].mean()) for key in numbers}
+    samples = {}
+    if len(names) == len(table):  # stored runs hold these to the last digit
+        columns["step_time"] = tuple(numbers["step_time"].tolist())
+    else:
+        timed = [
+            timing for timing in _TIMINGS if f"{timing}_time" in numbers and f"{timing}_spread" not in numbers
+        ]
+        samples = {
+            timing: [own.dropna().tolist() for _, own in by_client[f"{timing}_time"]] for timing in timed
+        }
+    edges = _edges(table, named[1], client_of) if named[1:] else None
+    return Timings(tuple(names), edges, columns, _unit(found["step_time"]), samples)
 
 
-def _find(table: Table, key: str) -> tuple[Column, str | None]:
-    """The column that holds `key`, and the unit in its header."""
-    headers = [(column, *split_unit(column.name)) for column in table.columns]
+def _find(table: Table, key: str) -> Column | None:
+    headers = [(column, folded(split_unit(column.name)[0])) for column in table.columns]
     for spelling in map(folded, _HEADERS[key]):
-        found = [(column, unit) for column, name, unit in headers if folded(name) == spelling]
+        found = [column for column, name in headers if name.removesuffix("%").strip() == spelling]
         if len(found) > 1:
-            raise InputError(f"{key} could be any of {quoted(c.name for c, _ in found)}", file=table.paths[0])
+            raise InputError(f"{key} could be any of {quoted(c.name for c in found)}", file=table.paths[0])
         if found:
             return found[0]
+    if key not in _REQUIRED:
+        return None
     raise InputError(
         f'no column "{key}" among {quoted((c.name for c in table.columns), 10)}; '
-        f"timings need {', '.join(_HEADERS)} (if the header was misread, set header_row or separator)",
+        f"timings need {', '.join(_REQUIRED)} (if the header was misread, set header_row or separator)",
         file=table.paths[0],
         remedy="header_row",
     )
 
 
-def _conversion(path: Path, unit: str | None, wanted: str | None) -> float:
+def _numbers(table: Table, found: dict[str, Column], named: list[Column]) -> dict[str, Numbers]:
+    """By the key of [deployment], in the step time's unit or as a share. NaN where a client dropped out."""
+    measured = np.ones(len(table), bool)
+    if dropout := found.get("dropout_probability"):
+        measured = (dropout.numbers != 1) | ~(found["step_time"].empty | found["upload_time"].empty)
+    for rows, numeric in ((measured, found.values()), (~measured, ())):
+        own = table.take(rows)
+        columns = ([own.columns[table.columns.index(column)] for column in part] for part in (numeric, named))
+        if problem := own.bad_cells(*columns)[1]:
+            raise problem
+
+    numbers = {}
+    for key, column in found.items():
+        if key.endswith(("time", "sd")):
+            own_unit = _unit(column) or (
+                _unit(found.get(key.replace("sd", "time"))) if key.endswith("sd") else None
+            )
+            factor = _conversion(table.paths[0], key, own_unit, _unit(found["step_time"]))
+        elif _unit(column) in SECONDS:
+            raise InputError(
+                f'"{column.name}" should be a share, with no unit; head a standard deviation "sd"',
+                file=table.paths[0],
+            )
+        else:
+            factor = 0.01 if "%" in column.name else 1.0
+        values = column.numbers * factor
+        numbers[key] = values if column is dropout else np.where(measured, values, np.nan)
+        wrong = (numbers[key] < 0) | (numbers[key] > (1 if column is dropout else np.inf))
+        if wrong.any():
+            fault = "is no probability from 0 to 1" if column is dropout else "is negative"
+            raise table.at(row := int(wrong.argmax())).error(
+                f'column "{column.name}" {fault}: {column.texts[row]}'
+            )
+    return _with_spreads(numbers, table.paths[0])
+
+
+def _with_spreads(numbers: dict[str, Numbers], path: Path) -> dict[str, Numbers]:
+    """A standard deviation becomes a spread, and a plain "spread" stands for every timing that has none."""
+    common = numbers.pop("spread", None)
+    for timing in _TIMINGS:
+        mean, deviation, spread = (
+            numbers.get(f"{timing}_time"),
+            numbers.pop(f"{timing}_sd", None),
+            f"{timing}_spread",
+        )
+        if deviation is not None and (mean is None or spread in numbers):
+            raise InputError(
+                f"a standard deviation of the {timing} time needs that time, and no spread",
+                file=path,
+            )
+        if mean is not None and deviation is not None:
+            numbers[spread] = deviation / np.where(mean > 0, mean, np.inf)
+        elif mean is not None and common is not None:
+            numbers.setdefault(spread, common)
+    return numbers
+
+
+def _edges(table: Table, column: Column, client_of: NDArray[np.intp]) -> tuple[str, ...]:
+    edges, first_rows = table.names(column), np.unique(client_of, return_index=True)[1]
+    if (moved := edges != edges[first_rows][client_of]).any():
+        row = int(moved.argmax())
+        first = first_rows[client_of[row]]
+        raise table.at(row).error(
+            f'this client is under "{edges[row]}" here, but under "{edges[first]}" in row {table.row_of[first]}'
+        )
+    return tuple(edges[first_rows])
+
+
+def _unit(column: Column | None) -> str | None:
+    return split_unit(column.name)[1] if column else None
+
+
+def _rounded(values: Any) -> tuple[float, ...]:
+    """Without the last digit's noise from a change of unit or a mean, so that ties stay ties."""
+    return tuple(float(f"{value:.15g}") for value in values)
+
+
+def _conversion(path: Path, key: str, unit: str | None, wanted: str | None) -> float:
     if unit == wanted:
         return 1.0
     if unit not in SECONDS or wanted not in SECONDS:
         raise InputError(
-            f"step time is in {wanted or 'no stated unit'} and upload time in "
+            f"step time is in {wanted or 'no stated unit'} and {key.replace('_', ' ')} in "
             f"{unit or 'no stated unit'}; give both headers one of {', '.join(SECONDS)}, or neither",
             file=path,
         )
     return SECONDS[unit] / SECONDS[wanted]
-
-
-def _check_once_each(table: Table, clients: Column) -> None:
-    first_row: dict[str, int] = {}
-    for row, name in enumerate(clients.texts):
-        if (earlier := first_row.setdefault(name, row)) != row:
-            raise table.at(row).error(
-                f'client "{name}" is already in row {table.row_of[earlier]}; '
-                "give one row for each client, such as the median of its measurements"
-            )

@@ -26,7 +26,7 @@ def completed(settings: DeploymentSettings, dataset: Dataset, partition: str) ->
     count = count or usual_clients(dataset, partition)
     shape = (
         {"edge_of"}
-        if settings.edge_of or settings.clients or settings.edges or settings.edge_names
+        if settings.edge_of or settings.clients or settings.edges or settings.edge_names or settings.flat
         else set()
     )
     invention = {k: x for k, x in invented(count).items() if k not in settings.model_fields_set | shape}

@@ -1,5 +1,6 @@
 """The `[deployment]` table: timings given as lists, measured in a CSV, or derived from speeds and rates."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
@@ -7,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import Field, field_validator, model_validator
 
 from optikit.core.errors import InputError, unknown
+from optikit.core.values import digest_of
 from optikit.data import Dataset
 from optikit.data.samples import FederatedData
 from optikit.data.settings import TextSettings
@@ -16,6 +18,8 @@ from optikit.federated.models.layers import ModelCost
 from optikit.federated.settings import ModelSettings
 from optikit.schedule import Deployment
 from optikit.schedule.deployment import MAX_CLIENTS
+from optikit.schedule.random_workload import MAX_DRAWS
+from optikit.schedule.variation import Distribution
 
 BITS_PER_PARAMETER = 32
 PASSES_PER_STEP = 3  # forward, and twice that backward
@@ -24,6 +28,8 @@ _Timings = tuple[Annotated[float, Field(ge=0)], ...]
 _Rates = tuple[Annotated[float, Field(gt=0)], ...]
 _FROM_CSV = ("edge_of", "clients", "edges", "client_names", "edge_names")
 _PER_CLIENT = ("step_time", "upload_time", "device_speed", "link_rate")
+_CHANCE = ("download_time", "step_spread", "upload_spread", "download_spread", "dropout_probability")
+_OF_EDGES = ("edge_of", "edges", "edge_names", "edge_time")
 
 
 def step_cost(model: ModelSettings, data: Dataset | FederatedData) -> ModelCost:
@@ -38,7 +44,8 @@ def with_features(model: ModelCost, feature_work: int) -> ModelCost:
 class DeploymentSettings(TextSettings):
     """One number in place of a list stands for every client or edge."""
 
-    timings: str | None = None  # a CSV with a row for each client
+    timings: str | None = None  # a CSV with one or more rows for each client
+    flat: bool = False  # clients around one server, with no edges
     edge_of: tuple[int, ...] = ()
     clients: int | None = Field(default=None, ge=1, le=MAX_CLIENTS)  # with `edges`, in place of `edge_of`
     edges: int | None = Field(default=None, ge=1, le=MAX_CLIENTS)
@@ -48,14 +55,25 @@ class DeploymentSettings(TextSettings):
     upload_time: _Timings = ()
     device_speed: _Rates = ()  # multiply-adds a second
     link_rate: _Rates = ()  # bits a second
+    download_time: _Timings = ()
+    step_spread: _Timings = ()
+    upload_spread: _Timings = ()
+    download_spread: _Timings = ()
+    distribution: Distribution = "lognormal"
+    dropout_probability: tuple[Annotated[float, Field(ge=0, le=1)], ...] = ()
     edge_time: Any = 0.0  # also a table by edge name
     cloud_time: float = Field(default=0.0, ge=0)
-    capacity: int = Field(default=1, ge=1)  # required, unless the timings are invented
+    capacity: int = Field(default=1, ge=1)  # required, unless it is flat or its timings are invented
     time_unit: str | None = None
     scale_with_model: bool = True
+    time_quantile: float | None = Field(
+        default=None, gt=0, lt=1
+    )  # what the score takes, in place of the mean
+    draws: int | None = Field(default=None, ge=2, le=MAX_DRAWS)
 
     displaces: ClassVar = {
         "timings": (*_FROM_CSV, *_PER_CLIENT),
+        "flat": _OF_EDGES,
         "edge_of": ("clients", "edges"),
         "clients": ("edge_of",),
         "step_time": ("device_speed",),
@@ -65,15 +83,27 @@ class DeploymentSettings(TextSettings):
     }
     paths = ("timings",)
 
-    @field_validator(*_PER_CLIENT, mode="before")
+    @field_validator(*_PER_CLIENT, *_CHANCE, mode="before")
     @classmethod
     def _one_for_all(cls, value: Any) -> Any:
         return value if isinstance(value, list | tuple) else [value]
 
+    @model_validator(mode="before")
+    @classmethod
+    def _flat_without_a_word_on_edges(cls, values: Any) -> Any:
+        if (
+            isinstance(values, Mapping)
+            and values.keys() & set(_PER_CLIENT)
+            and not values.keys() & {"timings", *_FROM_CSV, *_OF_EDGES}
+        ):
+            return {"flat": True, **values}
+        return values
+
     @model_validator(mode="after")
-    def _capacity_with_timings(self) -> Self:
-        if self.has_timings and "capacity" not in self.model_fields_set:
-            raise InputError("this key is required", key="capacity")
+    def _check_flat(self) -> Self:
+        for key in _OF_EDGES if self.flat else ():
+            if getattr(self, key):
+                raise InputError("a flat deployment has no edges; its server's time is cloud_time", key=key)
         return self
 
     @property
@@ -87,19 +117,41 @@ class Clock:
     def __init__(self, settings: DeploymentSettings, folder: Path, model: ModelCost, batch_size: int) -> None:
         self._step_work = model.multiply_adds * batch_size
         self._parameters = model.parameters
-        self.scales = settings.scale_with_model
         self._digits = 15 if settings.device_speed else 3
+        self._samples: dict[str, Any] = {}
         if settings.timings is not None:
-            settings = _with_measured(settings, folder / Path(settings.timings).expanduser())
+            settings, self._samples = _with_measured(settings, folder / Path(settings.timings).expanduser())
+        self.settings = settings
         self.reference = self._build(settings)
 
-    def deployment(self, model: ModelCost, batch_size: int) -> Deployment:
-        if not self.scales:
-            return self.reference
+    def changed(self, changes: Mapping[str, Any]) -> Deployment:
+        """The reference with other values of some fields. A spread takes the place of measurements."""
+        dropped: dict[str, Any] = {
+            name.replace("spread", "samples"): () for name in changes if "spread" in name
+        }
+        return replace(self.reference, **changes, **dropped) if changes else self.reference
+
+    def deployment(
+        self,
+        model: ModelCost,
+        batch_size: int,
+        changes: Mapping[str, Any] | None = None,
+        *,
+        upload: float = 1,
+        download: float = 1,
+    ) -> Deployment:
+        """`upload` and `download` are the size of what travels, over that of the model as plain floats."""
+        compute = size = 1.0
+        if self.settings.scale_with_model:
+            compute, size = (
+                model.multiply_adds * batch_size / max(self._step_work, 1),
+                model.parameters / self._parameters,
+            )
         # Factors of few digits keep the timings in simple ratios, so that ties stay ties.
-        compute = float(f"{model.multiply_adds * batch_size / max(self._step_work, 1):.{self._digits}g}")
-        upload = float(f"{model.parameters / self._parameters:.{self._digits}g}")
-        return self.reference.scaled(compute=compute, upload=upload)
+        factors = {"compute": compute, "upload": size * upload, "download": size * download}
+        return self.changed(changes or {}).scaled(
+            **{name: float(f"{x:.{self._digits}g}") for name, x in factors.items()}
+        )
 
     def _build(self, settings: DeploymentSettings) -> Deployment:
         edge_of = _topology(settings)
@@ -114,36 +166,73 @@ class Clock:
                 raise InputError('speeds and rates are per second, so the unit is "s"', key="time_unit")
             steps = [PASSES_PER_STEP * self._step_work / speed for speed in steps]
             uploads = [BITS_PER_PARAMETER * self._parameters / rate for rate in uploads]
+        options: dict[str, Any] = {
+            **{key: _for_each(key, own, len(edge_of)) for key in _CHANCE if (own := getattr(settings, key))},
+            **self._samples,
+            "distribution": settings.distribution,
+            "client_names": settings.client_names,
+            "time_unit": settings.time_unit or ("s" if settings.device_speed else Deployment.time_unit),
+        }
+        capacity = settings.capacity if "capacity" in settings.model_fields_set else None
+        if settings.flat:
+            return Deployment.flat(
+                steps, uploads, server_time=settings.cloud_time, capacity=capacity, **options
+            )
+        edge_time = _edge_times(settings, min(max(edge_of) + 1, MAX_CLIENTS))
+        if capacity is None:
+            raise InputError(
+                "this key is required: say how many uploads fit at once, as in capacity = 3", key="capacity"
+            )
         return Deployment(
             edge_of,
             steps,
             uploads,
-            _edge_times(settings, min(max(edge_of) + 1, MAX_CLIENTS)),
+            edge_time,
             settings.cloud_time,
-            settings.capacity,
-            client_names=settings.client_names,
+            capacity,
             edge_names=settings.edge_names,
-            time_unit=settings.time_unit or ("s" if settings.device_speed else Deployment.time_unit),
+            **options,
         )
 
 
-def _with_measured(settings: DeploymentSettings, path: Path) -> DeploymentSettings:
+def stated_timings(deployment: Deployment) -> dict[str, Any]:
+    """As JSON, what its times depend on. What is off leaves no trace, so stores of format 1 still agree."""
+    always = ("edge_of", "step_time", "upload_time", "edge_time", "cloud_time", "capacity", "client_names")
+    stated = {key: getattr(deployment, key) for key in always}
+    stated |= {key: values for key in _CHANCE if any(values := getattr(deployment, key))}
+    samples = {
+        key: getattr(deployment, key) for key in ("step_samples", "upload_samples", "download_samples")
+    }
+    stated |= {key: digest_of(lists) for key, lists in samples.items() if lists}
+    return stated | (
+        {} if deployment.distribution == "lognormal" else {"distribution": deployment.distribution}
+    )
+
+
+def _with_measured(settings: DeploymentSettings, path: Path) -> tuple[DeploymentSettings, dict[str, Any]]:
+    """The settings with the file's columns put in, and any repeated measurements. A key beats a column."""
     for key in (*_FROM_CSV, *_PER_CLIENT):
         if getattr(settings, key):
             raise InputError("the timings file gives this; leave one of them out", key=key)
     timings = read_timings(path, **settings.model_dump(include=set(TextSettings.model_fields)))
     if timings.unit and settings.time_unit not in (None, timings.unit):
         raise InputError(f'"{settings.time_unit}" here, but "{timings.unit}" in {path}', key="time_unit")
-    edges = {name: number for number, name in enumerate(dict.fromkeys(timings.edge_names))}
-    measured = {
-        "edge_of": tuple(edges[name] for name in timings.edge_names),
+    measured: dict[str, Any] = {
         "client_names": timings.client_names,
-        "edge_names": tuple(edges),
-        "step_time": timings.step_time,
-        "upload_time": timings.upload_time,
         "time_unit": settings.time_unit or timings.unit,
     }
-    return settings.model_copy(update=measured)
+    measured |= {key: values for key, values in timings.columns.items() if not getattr(settings, key)}
+    if settings.flat or timings.edge_names is None:
+        measured["flat"] = True
+    else:
+        edges = {name: number for number, name in enumerate(dict.fromkeys(timings.edge_names))}
+        measured |= {"edge_of": tuple(edges[name] for name in timings.edge_names), "edge_names": tuple(edges)}
+    samples = {
+        f"{name}_samples": lists
+        for name, lists in timings.samples.items()
+        if not getattr(settings, f"{name}_spread")
+    }
+    return DeploymentSettings.parse(settings.model_dump(exclude_unset=True) | measured), samples
 
 
 def _topology(settings: DeploymentSettings) -> list[int]:
@@ -152,6 +241,9 @@ def _topology(settings: DeploymentSettings) -> list[int]:
     if settings.edge_of:
         return list(settings.edge_of)
     clients = settings.clients or len(settings.client_names)
+    if settings.flat and not clients:
+        clients = max(len(getattr(settings, key)) for key in _PER_CLIENT)
+        clients = clients if clients > 1 else 0  # one number stands for all, but for how many?
     edges = settings.edges or len(settings.edge_names) or 1
     if not clients:
         raise InputError("give edge_of, or clients and edges, or a timings file")

@@ -1,6 +1,7 @@
 """Federated training as a `Loss`: a configuration's settings, its key and its outcome, for any protocol."""
 
 import copy
+import inspect
 import io
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
@@ -18,6 +19,7 @@ from optikit.data.samples import FederatedData
 from optikit.data.settings import PartitionSettings, names_features
 from optikit.federated.engine import Federation, Protocol, TrainedModel, train
 from optikit.federated.models.description import model_identity
+from optikit.federated.models.factory import find_factory
 from optikit.federated.models.references import SourceSnapshot
 from optikit.federated.servers import ServerSettings
 from optikit.federated.settings import ModelSettings
@@ -38,7 +40,7 @@ class FederatedLoss(Loss, Generic[ProtocolSettings]):
 
     resumes = True
     protocol: ClassVar[str]
-    time_params: ClassVar[tuple[str, ...]] = ()  # parameters that change the time alone
+    time_params: tuple[str, ...] = ()  # parameters of the clock, which no setting of the training holds
     rounds_param: ClassVar[str | None] = "global_rounds"
 
     def __init__(
@@ -54,6 +56,8 @@ class FederatedLoss(Loss, Generic[ProtocolSettings]):
         self.model, self.training, self.seed = model, training, seed
         self._factory, self._loss_function = SourceSnapshot(model.factory), SourceSnapshot(training.loss)
         self._metrics = {name: SourceSnapshot(each) for name, each in training.metrics.items()}
+        self._factory_options = self._options_named_like_later_keys()
+        self.time_params = tuple(name for name in self.time_params if name not in self._factory_options)
         self._featured: dict[str, Self] = {}
         self._partitions: dict[int, FederatedData] = {}
         self._keys: dict[tuple[Any, ...], LossKey] = {}
@@ -63,10 +67,8 @@ class FederatedLoss(Loss, Generic[ProtocolSettings]):
         return {**vars(self), "_partitions": {}, "_keys": {}, "_featured": {}}
 
     @abstractmethod
-    def plug_in(
-        self, federation: Federation, model: ModelSettings, training: ProtocolSettings
-    ) -> Protocol[Any]:
-        """The protocol's rounds for this configuration."""
+    def plug_in(self, federation: Federation, job: Job) -> Protocol[Any]:
+        """The protocol's rounds for this job."""
 
     def depends_on(self, model: ModelSettings, training: ProtocolSettings, final: bool) -> Any:
         """As JSON, all that the outcome depends on besides data, partition, model and seed."""
@@ -92,7 +94,7 @@ class FederatedLoss(Loss, Generic[ProtocolSettings]):
         return int(getattr(training, self.rounds_param)) if self.rounds_param else 0
 
     def run(self, model: ModelSettings, training: ProtocolSettings, job: Job) -> TrainedModel[Any]:
-        seed, plug_in = self.seed_of(job), partial(self.plug_in, model=model, training=training)
+        seed, plug_in = self.seed_of(job), partial(self.plug_in, job=job)
         parts = plug_in, self.data(seed), model, training
         return train(
             *parts, rounds=self.rounds(training), seed=seed, final=job.final, checkpoint=job.checkpoint
@@ -125,7 +127,7 @@ class FederatedLoss(Loss, Generic[ProtocolSettings]):
         for name, value in params.items():
             if name in MODEL_PARAMS:
                 model[MODEL_PARAMS[name]] = value
-            elif name in searchable:
+            elif name in searchable and name not in self._factory_options:
                 training[name] = value
             elif name in self.time_params or (name == "features" and self._features_in(params)):
                 continue
@@ -158,6 +160,13 @@ class FederatedLoss(Loss, Generic[ProtocolSettings]):
 
     def seed_of(self, job: Job) -> int:
         return self.seed if job.seed is None else job.seed
+
+    def _options_named_like_later_keys(self) -> set[str]:
+        """A factory's own argument stays its own, even if a later release has a key of that name."""
+        if self.model.factory is None:
+            return set()
+        named = {*inspect.signature(find_factory(self.model).function).parameters, *self.model.options}
+        return named - {*self.training.spelt_out, "priority", "capacity"}
 
     def _work_out_key(self, job: Job) -> LossKey:
         model, training = self.settings(job.params)

@@ -95,15 +95,22 @@ class FederatedObjective(LossTimeObjective):
     def describe(
         self, params: Params, training: Training, *, seed: int | None = None, close_up: bool = False
     ) -> Description:
-        """What a report shows of this configuration's training. By default all rounds take equally long."""
+        """What a report shows of this configuration's training."""
         key = self.loss.key(self.job(params, seed))
         rounds = key.rounds or training.rounds
         time = self.assemble(training, key, self.time_of(params, seed)).metrics["time"]
-        times = [time * done / rounds for done in range(1, rounds + 1)]
+        times = self._round_ends(params, seed, time, rounds)
         shown = (f"{self.loss_on}_loss", "validation_accuracy", "validation_r2")
         curves = {name: training.curves[name] for name in shown if name in training.curves}
         charts = learning_curves(curves, times, time_unit=self.time_unit, round_name="global round")
         return Description(charts=charts)
+
+    def timing(self, params: Params, seed: int | None = None) -> dict[str, Any] | None:
+        """As JSON, what the clock can tell of this configuration besides its time."""
+        return None
+
+    def _round_ends(self, params: Params, seed: int | None, time: float, rounds: int) -> list[float]:
+        return [time * done / rounds for done in range(1, rounds + 1)]
 
     def check_time_param(self, name: str, value: Any) -> None:
         """Refuse a value that one of the protocol's `time_params` cannot take."""
@@ -119,15 +126,23 @@ class FederatedObjective(LossTimeObjective):
 
     def _take_space(self, space: Space) -> None:
         """Try each parameter's extremes with its conditions met, to refuse a wrong range at once."""
-        self.loss_params = tuple(name for name in space if name not in self.loss.time_params)
+        self.loss_params = tuple(name for name in space if self._changes_loss(name, space))
         super()._take_space(space)
-        self.loss.key(self.job(space.middle()))
+        tried = [space.middle()]
         for name, dimension in space.items():
             for value in extremes(dimension):
-                if name not in self.loss_params:
+                if name in self.loss.time_params:
                     self.check_time_param(name, value)
-                elif name in (params := space.middle({name: value})):
-                    self.loss.key(self.job(params))
+                if name in self.loss_params and name in (params := space.middle({name: value})):
+                    tried.append(params)
+        self._check_configurations(tried)
+
+    def _changes_loss(self, name: str, space: Space) -> bool:
+        return name not in self.loss.time_params
+
+    def _check_configurations(self, configurations: list[Params]) -> None:
+        for params in configurations:
+            self.loss.key(self.job(params))
 
 
 def extremes(dimension: Dimension) -> list[Any]:

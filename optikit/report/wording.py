@@ -58,3 +58,24 @@ def formula(weights: Weights, target: Target | None = None) -> str:
 
 def limits_in_words(limits: Limits) -> str:
     return "; ".join(f"{name} {limit}" for name, limit in limits.items())
+
+
+def timing_in_words(timing: Mapping[str, Any] | None) -> list[str]:
+    """How the time varies, who misses rounds, and what limits it."""
+    if not timing:
+        return []
+    sentences, unit = [], timing["unit"]
+    if timing["draws"] > 1:
+        sentences.append(
+            f"Over {timing['draws']:,} simulated trainings, the median time is {number(timing['median'])} "
+            f"{unit} and the 95th percentile {number(timing['p95'])} {unit}."
+        )
+    if timing["missed"]:
+        sentences.append(f"{100 * timing['missed']:.3g}% of the invited clients' updates miss their round.")
+    for part in timing["bottlenecks"][:1]:
+        name = {"client": 'the client "{}"', "link": 'the link of "{}"', "edge": 'the aggregation at "{}"'}
+        sentences.append(
+            f"The bottleneck is {name.get(part['kind'], '{}').format(part['name'])}: {part['relief']} "
+            f"would save {number(part['saving'])} {unit}, or {100 * part['share']:.2g}% of the time."
+        )
+    return sentences

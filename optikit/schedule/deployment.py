@@ -87,12 +87,12 @@ class Deployment:
         clients = len(_each("step_time", step_time, _duration))
         capacity = clients if capacity is None else capacity
         return cls(
-            [0] * clients, step_time, upload_time, [0], server_time, capacity, edge_names=[SERVER], **options
+            [0] * clients, step_time, upload_time, [server_time], 0, capacity, edge_names=[SERVER], **options
         )
 
     @property
     def is_flat(self) -> bool:
-        return self.edge_names == (SERVER,)
+        return self.edge_names == (SERVER,) and not self.cloud_time
 
     @cached_property
     def varies(self) -> bool:

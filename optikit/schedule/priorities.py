@@ -98,7 +98,7 @@ def search_priority(workload: Workload, effort: int | None) -> BestPriority:
 
     def is_unbeatable(priority: Integers) -> bool:
         if isinstance(workload, RandomWorkload):  # a sample's mean may fall below the bound
-            return workload.channels == workload.rounds.shape[1]
+            return workload.channels == len(workload.rounds[0])
         return time_of(priority) <= bound
 
     starts = _starting_priorities(workload)

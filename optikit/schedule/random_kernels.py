@@ -102,7 +102,7 @@ def _run_lanes(
     chosen, edge_at = counters[:_LANES], counters[_LANES:]
     first, end, awaited, begun = 0, 1, 2, 3  # an edge's tallies
 
-    def begin(lane: int, edge: int) -> None:
+    def begin(lane: int, edge: Any) -> None:
         """Start the edge's next round in which anyone takes part, or note that it has finished."""
         members = places[lane, 1] if len(rounds) > 1 else 0
         while tallies[lane, edge, awaited] == 0 and tallies[lane, edge, begun] < edge_rounds:

@@ -1,17 +1,20 @@
 """A whole training on a deployment: its time, that time's draws, who misses a round, and what limits it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from optikit.core.values import whole_number
+from optikit.schedule import Deployment
 from optikit.schedule.deployment import Deployment
-from optikit.schedule.random_workload import MAX_DRAWS, Terms, lay_out
+from optikit.schedule.random_workload import MAX_DRAWS, RandomWorkload, Terms, lay_out
 from optikit.schedule.workload import Priority, Workload
 
+_DRAWS_SHOWN, _UPLOADS_FOR_THOSE = 1000, 25_000_000
+_BOTTLENECKS_SHOWN = 3
 _SUSPECTS = 8  # the slowest clients and edges, in a large deployment
 
 
@@ -144,10 +147,29 @@ def _reliefs(workload: Workload) -> Iterator[tuple[Bottleneck, Deployment]]:
     for edge in _slowest(np.array(deployment.edge_time)):
         name = deployment.edge_names[edge]
         yield Bottleneck("edge", name, "aggregating twice as fast", 0, 0), halved(edge, "edge_time")
-    name = "the server" if deployment.is_flat else "the cloud"
     relieved = replace(deployment, cloud_time=deployment.cloud_time / 2)
-    yield Bottleneck("cloud", name, "aggregating twice as fast", 0, 0), relieved
+    yield Bottleneck("cloud", "the cloud", "aggregating twice as fast", 0, 0), relieved
 
 
 def _slowest(times: NDArray[np.float64]) -> list[int]:
     return [int(at) for at in np.argsort(-times, kind="stable")[:_SUSPECTS] if times[at]]
+
+
+def timing_of(workload: Workload, priority: Priority) -> dict[str, Any]:
+    """The time's distribution, the share of updates that miss their round, and the bottlenecks."""
+    deployment, missed = workload.deployment, 0.0
+    draws = _DRAWS_SHOWN if deployment.varies else 1
+    if isinstance(workload, RandomWorkload):
+        draws = min(draws, max(workload.draws, _UPLOADS_FOR_THOSE // workload.uploads_in_a_draw))
+        missed = 1 - int(workload.attendance(priority).sum()) / workload.uploads_in_a_draw
+    times = workload.times(priority, draws)
+    median, p95 = np.quantile(times, [0.5, 0.95]).tolist()
+    return {
+        "unit": deployment.time_unit,
+        "draws": draws,
+        "mean": float(times.mean()),
+        "median": median,
+        "p95": p95,
+        "missed": missed,
+        "bottlenecks": [asdict(each) for each in bottlenecks_of(workload, priority)[:_BOTTLENECKS_SHOWN]],
+    }

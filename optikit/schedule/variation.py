@@ -14,11 +14,11 @@ _STRATA = 1024
 
 
 class Variation(NamedTuple):
-    """The first axis of `first`, `count` and `measured` runs over step, upload and download."""
+    """The first axis of `first`, `entries` and `measured` runs over step, upload and download."""
 
     factors: NDArray[np.float32]  # all tables, end to end
     first: NDArray[np.int64]  # where each client's table starts
-    count: NDArray[np.int64]
+    entries: NDArray[np.int64]
     measured: NDArray[np.bool_]  # such timings share one draw, so that a measured round stays whole
 
     def least(self) -> NDArray[np.float32]:
@@ -65,4 +65,4 @@ def _strata(spread: float, distribution: Distribution) -> NDArray[np.float64]:
         mean_below = special.gammainc(shape + 1, special.gammaincinv(shape, cuts))
     else:
         mean_below = special.ndtr(special.ndtri(cuts) - np.sqrt(np.log1p(spread**2)))
-    return np.diff(mean_below) * _STRATA
+    return np.asarray(np.diff(mean_below) * _STRATA, dtype=float)

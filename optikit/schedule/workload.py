@@ -15,7 +15,7 @@ from optikit.schedule.deployment import Deployment
 from optikit.space.priority import check_permutation
 
 Integers = NDArray[np.int64]
-Priority = Sequence[int] | None
+Priority = Sequence[int] | Integers | None
 
 MAX_ROUNDS = 1_000_000
 MAX_SIMULATED_UPLOADS = 10**9
@@ -158,9 +158,10 @@ def _count(name: str, value: Any) -> int:
 def _steps(given: Any, clients: int) -> int | tuple[int, ...]:
     if type(given) is int or not np.iterable(given) or isinstance(given, str):
         return _count("local_steps", given)
-    if len(given) != clients:
-        raise InputError(f"local_steps has {len(given)} entries for {clients} clients", name="local_steps")
-    return tuple(_count("local_steps", steps) for steps in given)
+    each = tuple(_count("local_steps", steps) for steps in given)
+    if len(each) != clients:
+        raise InputError(f"local_steps has {len(each)} entries for {clients} clients", name="local_steps")
+    return each
 
 
 @lru_cache(maxsize=32)

@@ -113,7 +113,12 @@ def test_it_goes_on_from_a_checkpoint_bit_for_bit(load, model):
     loss, (model, training) = objective.loss, objective.loss.settings(POINT)
 
     def run(rounds, checkpoint=None):
-        parts = (lambda federation: loss.plug_in(federation, model, training)), loss.data(), model, training
+        parts = (
+            (lambda federation: loss.plug_in(federation, objective.job(POINT))),
+            loss.data(),
+            model,
+            training,
+        )
         return engine.train(*parts, rounds=rounds, seed=0, final=True, checkpoint=checkpoint)
 
     unbroken, paused = run(4), run(1)

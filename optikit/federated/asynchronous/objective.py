@@ -24,6 +24,7 @@ from optikit.federated.settings import ModelSettings
 from optikit.federated.trainers.choice import choose_trainer
 from optikit.objectives.charts import Description
 from optikit.objectives.files import Loading
+from optikit.objectives.loss import Job
 from optikit.objectives.loss_time import Weights
 from optikit.space import Params, Space
 from optikit.strategy import Strategy, load_strategy
@@ -47,9 +48,8 @@ class AsynchronousLoss(FederatedLoss[AsynchronousSettings]):
         deployment = self.clock.deployment(cost, training.batch_size)
         return Fleet(self.scores, deployment.step_time, deployment.upload_time)
 
-    def plug_in(
-        self, federation: Federation, model: ModelSettings, training: AsynchronousSettings
-    ) -> Asynchronous:
+    def plug_in(self, federation: Federation, job: Job) -> Asynchronous:
+        model, training = self.settings(job.params)
         return Asynchronous(federation, training, self.fleet(model, training))
 
     def totals(
@@ -116,7 +116,7 @@ class AsynchronousObjective(FederatedObjective):
             **super().identity(),
             "cost": self._cost_metric,
             "nodes": [astuple(score) for score in self.loss.scores],
-            "timings": [timings.step_time, timings.upload_time, self.loss.clock.scales],
+            "timings": [timings.step_time, timings.upload_time, self.loss.clock.settings.scale_with_model],
         }
 
     def describe(

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from optikit.objectives.charts import Bars, Block, Gantt
-from optikit.schedule import Deployment, Span, rule_priority, timeline
+from optikit.schedule import Deployment, Span, rule_priority
 from optikit.schedule.bounds import bound_of
+from optikit.schedule.timelines import spans_of
 from optikit.schedule.workload import Workload
 
 _RULES = {
@@ -16,31 +17,22 @@ _ACTIVITIES = {"edge": "aggregate", "cloud": "aggregate"}
 _MAX_UPLOADS_DRAWN = 2000
 
 
-def schedule_charts(
-    workload: Workload, priority: Sequence[int], participation: float, seed: int
-) -> list[Bars | Gantt]:
+def schedule_charts(workload: Workload, priority: Sequence[int]) -> list[Bars | Gantt]:
     deployment = workload.deployment
     totals = Bars(
         "The recommended priority beside simple rules",
         f"simulated time of the whole training ({deployment.time_unit})",
         _times(workload, priority),
     )
-    if workload.uploads // len(workload.rounds) > _MAX_UPLOADS_DRAWN:
+    if workload.edge_rounds * workload.rounds.shape[1] > _MAX_UPLOADS_DRAWN:
         return [totals]
-    first_round = Workload(deployment, 1, workload.edge_rounds, workload.local_steps, participation, seed)
-    spans = timeline(
-        deployment,
-        priority,
-        edge_rounds=workload.edge_rounds,
-        local_steps=workload.local_steps,
-        participation=participation,
-        seed=seed,
-    )
+    first_round = workload.on(deployment, global_rounds=1)
+    spans = spans_of(first_round, priority)
     gantt = Gantt(
-        "The recommended schedule's first global round",
+        "The recommended schedule's first global round" + ", in one draw" * deployment.varies,
         f"simulated time ({deployment.time_unit})",
         *_rows_and_blocks(deployment, spans),
-        _times(first_round, priority),
+        {} if deployment.varies else _times(first_round, priority),
     )
     return [gantt, totals]
 
@@ -59,11 +51,11 @@ def _rows_and_blocks(deployment: Deployment, spans: Sequence[Span]) -> tuple[lis
     for span in spans:
         row = edges[span.index] if span.activity == "edge" else span.name
         blocks.append(Block(row, _ACTIVITIES.get(span.activity, span.activity), span.start, span.end))
-    return [*rows, "cloud"], blocks
+    return rows if deployment.is_flat else [*rows, "cloud"], blocks
 
 
 def _times(workload: Workload, priority: Sequence[int]) -> dict[str, float]:
     rules = {name: rule_priority(workload.deployment, rule) for rule, name in _RULES.items()}
     priorities = {"recommended": priority, **rules}
     times = {name: workload.time(ranks) for name, ranks in priorities.items()}
-    return {"lower bound": bound_of(workload), **times}
+    return {"lower bound": bound, **times} if (bound := bound_of(workload)) else times

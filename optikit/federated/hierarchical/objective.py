@@ -1,23 +1,30 @@
 """The hierarchical objective: real training for the loss, the simulated schedule for the time."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pydantic import Field
 
-from optikit.cache.table import Training
+from optikit.cache.table import LossKey, Training
 from optikit.config.overrides import OverridableFile
 from optikit.core.errors import InputError, located
-from optikit.core.values import whole_number
+from optikit.core.values import digest_of
 from optikit.data import Dataset
 from optikit.data.settings import PartitionSettings
 from optikit.federated.default_deployment import completed
-from optikit.federated.deployments import Clock, DeploymentSettings
+from optikit.federated.deployments import Clock, DeploymentSettings, stated_timings
 from optikit.federated.engine import Federation
 from optikit.federated.hierarchical.charts import schedule_charts
-from optikit.federated.hierarchical.clock import HierarchicalClock, priority_of
+from optikit.federated.hierarchical.clock import (
+    DEPLOYMENT_PARAMS,
+    Attendance,
+    HierarchicalClock,
+    priority_of,
+    workload_of,
+)
 from optikit.federated.hierarchical.rounds import Hierarchical
 from optikit.federated.hierarchical.settings import TrainingSettings
 from optikit.federated.loss import FederatedLoss
@@ -27,32 +34,71 @@ from optikit.federated.objective import FederatedFile, FederatedObjective, LossO
 from optikit.federated.settings import ModelSettings
 from optikit.objectives.charts import Description
 from optikit.objectives.files import Loading
+from optikit.objectives.loss import Job
 from optikit.objectives.loss_time import Weights
 from optikit.schedule import Deployment
 from optikit.schedule.priorities import affordable_effort, search_priority
+from optikit.schedule.random_workload import DeadlineError
+from optikit.schedule.simulator import timing_of
 from optikit.schedule.workload import Workload
 from optikit.space import Params, Permutation, Space
 
 
+@dataclass(frozen=True)
+class HierarchicalJob(Job):
+    attendance: Attendance | None = field(default=None, repr=False)
+
+
 class HierarchicalLoss(FederatedLoss[TrainingSettings]):
     protocol = "hierarchical"
-    time_params = ("priority", "capacity")
+    time_params = ("priority", *DEPLOYMENT_PARAMS)
 
-    def __init__(self, *parts: Any, edge_of: Sequence[int]) -> None:
+    def __init__(self, *parts: Any, edge_of: Sequence[int], flat: bool = False) -> None:
         super().__init__(*parts)
-        self.edge_of = tuple(edge_of)
+        self.edge_of, self.flat = tuple(edge_of), flat
 
-    def plug_in(
-        self, federation: Federation, model: ModelSettings, training: TrainingSettings
-    ) -> Hierarchical:
-        return Hierarchical(federation, training, self.edge_of)
+    def settings(self, params: Mapping[str, Any]) -> tuple[ModelSettings, TrainingSettings]:
+        """A flat deployment's one edge is its server, which steps in each of several edge rounds."""
+        model, training = super().settings(params)
+        if self.flat and not training.edge().takes_the_average:
+            raise InputError("a flat deployment has no edges; set server_optimizer", key="edge_optimizer")
+        if self.flat and training.edge_rounds > 1:
+            edge = {
+                "edge_optimizer": training.server_optimizer,
+                "edge_learning_rate": training.server_learning_rate,
+            }
+            training = training.model_copy(
+                update=edge | {"server_optimizer": "sgd", "server_learning_rate": None}
+            )
+        return model, training
+
+    def plug_in(self, federation: Federation, job: Job) -> Hierarchical:
+        attendance = _attendance_in(job)
+        return Hierarchical(
+            federation, self.settings(job.params)[1], self.edge_of, attendance.mask if attendance else None
+        )
 
     def depends_on(self, model: ModelSettings, training: TrainingSettings, final: bool) -> Any:
+        training.steps(self.data().client_rows)  # refuses too many
         return [self.edge_of, *super().depends_on(model, training, final)]
+
+    def key(self, job: Job) -> LossKey:
+        key = super().key(job)
+        if (attendance := _attendance_in(job)) is None:
+            return key
+        digest, lineage = (digest_of([each, attendance.cause]) for each in (key.digest, key.lineage))
+        return replace(key, digest=digest, lineage=lineage)
+
+
+def _attendance_in(job: Job) -> Attendance | None:
+    return job.attendance if isinstance(job, HierarchicalJob) else None
 
 
 class HierarchicalObjective(FederatedObjective):
+    """The clock's parameters are free, unless they decide who misses a round."""
+
     loss: HierarchicalLoss
+    time: HierarchicalClock
 
     def __init__(
         self,
@@ -71,6 +117,14 @@ class HierarchicalObjective(FederatedObjective):
             space, loss, timer, weights, loss_on=loss_on, name=name, time_unit=clock.reference.time_unit
         )
 
+    def job(self, params: Mapping[str, Any], seed: int | None = None, *, final: bool = False) -> Job:
+        job = super().job(params, seed, final=final)
+        return (
+            HierarchicalJob(**vars(job), attendance=self.time.attendance(params, seed))
+            if self._may_miss
+            else job
+        )
+
     def deployment(self, params: Mapping[str, Any]) -> Deployment:
         """The deployment with the timings of this configuration's model."""
         return self.workload(params).deployment
@@ -83,11 +137,13 @@ class HierarchicalObjective(FederatedObjective):
         model, training = self.loss.settings(params)
         dataset = self.loss.featured(params).dataset
         work = model_cost(model, dataset.input_shape, dataset.outputs).multiply_adds
-        steps = training.global_rounds * training.edge_rounds * training.local_steps
+        each = float(np.mean(training.steps(self.loss.data().client_rows)))
+        steps = training.global_rounds * training.edge_rounds * each
         return work * steps * training.batch_size * training.participation
 
     def fastest(self, params: Mapping[str, Any], effort: int) -> tuple[Params, int] | None:
         searched = [name for name in self.loss.time_params if name in params and self.space[name].count > 1]
+        searched = [name for name in searched if name not in self.loss_params]
         if searched != ["priority"] or not isinstance(self.space["priority"], Permutation):
             return None
         workload = self.workload(params)
@@ -100,34 +156,58 @@ class HierarchicalObjective(FederatedObjective):
         description = super().describe(params, training, seed=seed)
         if not close_up:
             return description
-        participation = self.loss.settings(params)[1].participation
-        charts = schedule_charts(
-            self.workload(params, seed),
-            self.priority(params),
-            participation,
-            self.loss.seed if seed is None else seed,
+        return replace(
+            description, close_up=schedule_charts(self.workload(params, seed), self.priority(params))
         )
-        return replace(description, close_up=charts)
+
+    def timing(self, params: Params, seed: int | None = None) -> dict[str, Any]:
+        return timing_of(self.workload(params, seed), self.priority(params))
 
     def identity(self) -> dict[str, Any]:
-        timings = (
-            "edge_of",
-            "step_time",
-            "upload_time",
-            "edge_time",
-            "cloud_time",
-            "capacity",
-            "client_names",
+        settings = self.clock.settings
+        stated = settings.model_dump(include={"time_quantile", "draws", "flat"}, exclude_defaults=True)
+        deployment = (
+            stated_timings(self.clock.reference) | stated | {"scale_with_model": settings.scale_with_model}
         )
-        deployment = {key: getattr(self.clock.reference, key) for key in timings}
-        return {**super().identity(), "deployment": {**deployment, "scale_with_model": self.clock.scales}}
+        return {**super().identity(), "deployment": deployment}
 
     def check_time_param(self, name: str, value: Any) -> None:
-        if name == "capacity":
-            whole_number("capacity", value, least=1)
-            return
-        with located("priority"):
-            priority_of(self.clock.reference, {"priority": value})
+        if name == "priority":
+            with located("priority"):
+                priority_of(self.clock.reference, {"priority": value})
+        else:
+            self.clock.changed({name: value})
+
+    def _round_ends(self, params: Params, seed: int | None, time: float, rounds: int) -> list[float]:
+        ends = self.workload(params, seed).round_times(self.priority(params)).cumsum()
+        return (ends * (time / (ends[-1] or 1))).tolist()  # type: ignore[no-any-return]
+
+    def _take_space(self, space: Space) -> None:
+        training, searched = self.loss.training, space.keys()
+        self._closes_early = bool(
+            training.deadline or training.over_selection or {"deadline", "over_selection"} & searched
+        )
+        drops = "dropout_probability" in searched or any(self.clock.reference.dropout_probability)
+        self._may_miss = self._closes_early or drops
+        super()._take_space(space)
+
+    def _changes_loss(self, name: str, space: Space) -> bool:
+        return self._closes_early or name == "dropout_probability" or super()._changes_loss(name, space)
+
+    def _check_configurations(self, configurations: list[Params]) -> None:
+        """A deadline that only some configurations cannot meet makes those fail, and not the study."""
+        refusals = []
+        for params in (
+            [self.space.decode([0.0] * self.space.width), *configurations]
+            if self._closes_early
+            else configurations
+        ):
+            try:
+                super()._check_configurations([params])
+            except DeadlineError as refusal:
+                refusals.append(refusal)
+        if len(refusals) > len(configurations):
+            raise refusals[0]
 
 
 class HierarchicalFile(FederatedFile):
@@ -141,12 +221,13 @@ class HierarchicalFile(FederatedFile):
             training = self.training.anchored(loading.path.parent)
             partitioning = self._partitioning(dataset)
             clock = self._clock(loading, dataset, partitioning)
+            training, flat = _with_usual_rounds(training, clock), clock.settings.flat
             names, edge_of = clock.reference.client_names, clock.reference.edge_of
             parts = (dataset, partitioning, names, model, training, self.training_seed)
             loss = self.shared_loss(
                 loading,
-                [names, edge_of, partitioning.kind],
-                lambda: HierarchicalLoss(*parts, edge_of=edge_of),
+                [names, edge_of, flat, partitioning.kind],
+                lambda: HierarchicalLoss(*parts, edge_of=edge_of, flat=flat),
             )
         with loading.space(self.space, permutation_size=clock.reference.clients) as space:
             return HierarchicalObjective(
@@ -182,7 +263,19 @@ class ScheduleFile(OverridableFile):
     def workload(self, folder: Path) -> Workload:
         if self.deployment.device_speed:
             raise InputError("speeds and rates give timings only for a model; name an objective instead")
-        deployment = Clock(self.deployment, folder, ModelCost(1, 1), 1).reference
-        training = self.training
-        rounds = (training.global_rounds, training.edge_rounds, training.local_steps)
-        return Workload(deployment, *rounds, training.participation)
+        clock = Clock(self.deployment, folder, ModelCost(1, 1), 1)
+        training = _with_usual_rounds(self.training, clock)
+        if training.local_epochs or training.upload_compression != "none":
+            raise InputError(
+                "epochs and compression depend on the data and the model; name an objective instead"
+            )
+        deployment = clock.deployment(
+            ModelCost(1, 1), 1, upload=1 + training.scaffold, download=1 + training.scaffold
+        )
+        return workload_of(deployment, training, clock, training.local_steps, seed=0)
+
+
+def _with_usual_rounds(training: TrainingSettings, clock: Clock) -> TrainingSettings:
+    """Without edges, a global round is by default one round."""
+    is_plain = clock.settings.flat and "edge_rounds" not in training.model_fields_set
+    return training.model_copy(update={"edge_rounds": 1}) if is_plain else training

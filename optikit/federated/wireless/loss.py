@@ -60,8 +60,8 @@ class WirelessLoss(FederatedLoss[WirelessTraining]):
     def key(self, job: Job) -> WirelessKey:
         return WirelessKey(**vars(super().key(job)), job=job)
 
-    def plug_in(self, federation: Federation, model: ModelSettings, training: WirelessTraining) -> Wireless:
-        system = self._system(model, training, federation.seed)
+    def plug_in(self, federation: Federation, job: Job) -> Wireless:
+        _, training, system = self.setup(job.params, job.seed)
         return Wireless(federation, training, system, self.policies.steering(training, system).start())
 
     def run(self, model: ModelSettings, training: WirelessTraining, job: Job) -> TrainedModel[WirelessState]:

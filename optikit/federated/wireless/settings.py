@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from optikit.config.settings import IN_KEY, VIA_PROTOCOL, KeyedSettings
+from optikit.federated.quantizer import FLOAT_BITS
 from optikit.federated.servers import ServerSettings
 from optikit.federated.settings import BatchSize, LearningRate, LocalOptimizer, Rounds, Steps
-from optikit.federated.wireless.quantizer import FLOAT_BITS
 
 Allocation = Literal["policy", "exact", "equal", "top_frequency", "equal_shares", "random"]
 

@@ -1,4 +1,4 @@
-"""Stochastic quantization of an update (Eq. 6 and 7), and the bits that it takes to send (Eq. 8 and 9)."""
+"""Stochastic quantization of an update, and the bits that it takes to send (wireless paper, Eq. 6 to 9)."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
