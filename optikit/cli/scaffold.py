@@ -61,6 +61,8 @@ def scaffold(
     tables = _tables(dataset, chosen.candidate, chosen.learning_rate, measured)
     tables["data"] = {"path": _seen_from(folder, data)} | tables["data"]
     space = _space(chosen.learning_rate)
+    if "flat" in tables["deployment"]:  # one level of rounds, and no queue to order
+        del space["edge_rounds"], space["priority"]
     time_scale = _time_scale(paths[0], tables, space, dataset)
     if timings:  # only now, since a path through objectives/ leads nowhere until that folder exists
         tables["deployment"]["timings"] = _seen_from(folder, timings)
@@ -156,8 +158,9 @@ def _inputs(dataset: Dataset) -> Table:
 def _measured(timings: Path, text_settings: Table) -> Table:
     timings = timings.expanduser().absolute()
     with pointing_to_set("timings."):
-        clients = len(read_timings(timings, **text_settings).client_names)
-    return {"timings": str(timings), **text_settings, "capacity": math.ceil(clients / 3)}
+        found = read_timings(timings, **text_settings)
+    shape = {"capacity": math.ceil(len(found.client_names) / 3)} if found.edge_names else {"flat": True}
+    return {"timings": str(timings), **text_settings, **shape}
 
 
 def _invented(dataset: Dataset, partition: str) -> Table:
@@ -200,6 +203,9 @@ def _objective(name: str, tables: Mapping[str, Table], time_scale: float, reason
             "capacity is how many clients can upload at once; set it to what your network allows.",
         ],
     }
+    if "flat" in tables["deployment"]:
+        remarks["training"] = ["Without edges, edge_rounds is how many rounds pass between two scores."]
+        remarks["deployment"][1] = "If not all clients can upload at once, set capacity and search priority."
     text = keys(
         {
             "description": f"Federated training on {name}",

@@ -132,7 +132,7 @@ def _numbers(table: Table, found: dict[str, Column], named: list[Column]) -> dic
             factor = _conversion(table.paths[0], key, own_unit, _unit(found["step_time"]))
         elif _unit(column) in SECONDS:
             raise InputError(
-                f'"{column.name}" should be a share, with no unit; head a standard deviation "sd"',
+                f'"{column.name}" should be a share; head a standard deviation "sd"',
                 file=table.paths[0],
             )
         else:
@@ -175,7 +175,8 @@ def _edges(table: Table, column: Column, client_of: NDArray[np.intp]) -> tuple[s
         row = int(moved.argmax())
         first = first_rows[client_of[row]]
         raise table.at(row).error(
-            f'this client is under "{edges[row]}" here, but under "{edges[first]}" in row {table.row_of[first]}'
+            f'this client is under "{edges[row]}" here, '
+            f'but under "{edges[first]}" in row {table.row_of[first]}'
         )
     return tuple(edges[first_rows])
 

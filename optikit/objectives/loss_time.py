@@ -192,7 +192,7 @@ class LossTimeObjective(Objective):
         for stored in self.table.params_of(self.loss.key(Job(example)).family):
             try:
                 params = loss_space.check({name: stored[name] for name in loss_space if name in stored})
-                key = self.loss.key(Job(params))
+                key = self.loss.key(self.job(params))
             except InputError:
                 continue
             if training := self.table.get(key):

@@ -6,7 +6,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from optikit.report.appraisal import warnings_of
-from optikit.report.wording import configuration, counted, interval, limits_in_words, listed, number
+from optikit.report.wording import (
+    configuration,
+    counted,
+    interval,
+    limits_in_words,
+    listed,
+    number,
+    timing_in_words,
+)
 from optikit.space import Params
 from optikit.study.recommended import takes_seed
 from optikit.study.records import ScenarioRecord
@@ -27,6 +35,7 @@ class Recommendation:
     estimate: Json | None = None  # of its mean over seeds, from some that had no part in the choice
     shortened: Params | None = None  # its parameters with no more rounds than the target needs
     appraisal: Json | None = field(default=None, repr=False)  # its test scores in detail, and the references'
+    timing: Json | None = None  # its time's distribution, and its bottlenecks
 
     @property
     def warnings(self) -> list[str]:
@@ -48,6 +57,7 @@ class Recommendation:
             "fresh": self.finalists[0]["fresh"] if self.finalists else None,
             "test": self.test,
             "appraisal": self.appraisal,
+            "timing": self.timing,
             "warnings": self.warnings,
             "faster": self.faster,
             "runners_up": self.finalists[1:],
@@ -80,6 +90,7 @@ def recommend(scenario: ScenarioRecord, answer: Json | None, *, rescored: bool) 
     elif answer["finalists"] or "test" in answer:
         overtook = winner.training != best.training
         notes = _estimated(estimate or own.estimate, scenario) + _checked(answer, overtook=overtook, own=own)
+    notes += timing_in_words(answer.get("timing"))
     if faster := answer["faster"]:
         saved = 1 - faster["time"] / winner.as_json()["metrics"]["time"]
         notes.append(
@@ -91,7 +102,13 @@ def recommend(scenario: ScenarioRecord, answer: Json | None, *, rescored: bool) 
     }
     checked = (answer["finalists"], answer.get("test"), close_up, faster)
     return Recommendation(
-        winner, notes, *checked, estimate or own.estimate, shortened, answer.get("appraisal")
+        winner,
+        notes,
+        *checked,
+        estimate or own.estimate,
+        shortened,
+        answer.get("appraisal"),
+        answer.get("timing"),
     )
 
 

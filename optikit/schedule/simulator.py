@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from optikit.core.values import whole_number
-from optikit.schedule import Deployment
 from optikit.schedule.deployment import Deployment
 from optikit.schedule.random_workload import MAX_DRAWS, RandomWorkload, Terms, lay_out
 from optikit.schedule.workload import Priority, Workload

@@ -51,6 +51,8 @@ class FinalistCheck:
             answer["faster"] = self._faster(winner)
             if name := "params" in answer and self._configuration(winner)[0].rounds_param:
                 self._shortened[winner] = {key: x for key, x in answer["params"].items() if key == name}
+            objective, params = self._configuration(winner)
+            answer["timing"] = objective.timing(params, winner.seed)
             # Running a study of format 1 again trains nothing that it had not.
             if self._may_train and (winner.feasible or not winner.run.stored.format_1):
                 tested, model = self._test(winner)

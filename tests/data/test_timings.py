@@ -9,22 +9,46 @@ def read(tmp_path, text, **settings):
     return read_timings(tmp_path / "t.csv", **settings)
 
 
-def test_names_stay_as_written_and_in_order(tmp_path):
+def test_names_stay_as_written_and_an_unused_column_gets_a_note(tmp_path, caplog):
     timings = read(tmp_path, "Device,Gateway,Note,Step time,Upload\n007,2,new,0.1,3\n[b]NA,01,,0.2,0\n")
-    assert timings == Timings(("007", "[b]NA"), ("2", "01"), (0.1, 0.2), (3.0, 0.0))
+    assert timings == Timings(("007", "[b]NA"), ("2", "01"), {"step_time": (0.1, 0.2), "upload_time": (3, 0)})
+    assert 'no use is made of "Note"' in caplog.text
+
+
+def test_spreads_downloads_and_dropouts(tmp_path, caplog):
+    header = "client,step (ms),upload (s),upload sd,download (ms),spread,Dropout (%)"
+    timings = read(tmp_path, f"{header}\na,1,2,1,30,0.1,5\nb,1,4,1,40,0.2,0\n")
+    assert (timings.edge_names, timings.samples, caplog.text) == (None, {}, "")
+    assert timings.columns == {
+        "step_time": (1, 1),
+        "upload_time": (2000, 4000),
+        "download_time": (30, 40),
+        "step_spread": (0.1, 0.2),
+        "upload_spread": (0.5, 0.25),
+        "download_spread": (0.1, 0.2),
+        "dropout_probability": (0.05, 0),
+    }
+
+
+def test_repeated_rows_are_measurements_and_a_dropped_round_needs_no_times(tmp_path):
+    rows = ["client,edge,step,upload,dropped", "b,e,1,2,0", "a,f,5,6,0", "b,e,,,1", "b,e,3,8,0", "b,e,2,5,0"]
+    timings = read(tmp_path, "\n".join(rows))
+    assert (timings.client_names, timings.edge_names) == (("b", "a"), ("e", "f"))
+    assert timings.columns == {"step_time": (2, 5), "upload_time": (5, 6), "dropout_probability": (0.25, 0)}
+    assert timings.samples == {"step": [[1, 3, 2], [5]], "upload": [[2, 8, 5], [6]]}
 
 
 @pytest.mark.parametrize("header", ["step time (ms),upload time [s]", "step_time_ms,upload in seconds"])
 def test_units_in_the_header_are_kept_and_reconciled(tmp_path, header):
     timings = read(tmp_path, f"client,edge,{header}\na,e,20,0.57\n")
-    assert (timings.step_time, timings.upload_time, timings.unit) == ((20,), (570,), "ms")
+    assert (*timings.columns.values(), timings.unit) == ((20,), (570,), "ms")
 
 
 def test_decimal_settles_a_doubtful_number(tmp_path):
     text = "client;edge;step time;upload time\na;e;2;1,250\n"
     with pytest.raises(InputError, match="set decimal"):
         read(tmp_path, text)
-    assert read(tmp_path, text, decimal=",", encoding=None).upload_time == (1.25,)
+    assert read(tmp_path, text, decimal=",", encoding=None).columns["upload_time"] == (1.25,)
 
 
 @pytest.mark.parametrize(
@@ -32,10 +56,13 @@ def test_decimal_settles_a_doubtful_number(tmp_path):
     [
         ("client,edge,step,upload\na,e,1,2\nb,e,-1,2\n", 'row 3: column "step" is negative'),
         ("client,edge,step,upload\na,e,1,2 s\n", 'row 2: column "upload" holds "2 s"'),
-        ("client,edge,step,upload\na,e,1,2\nb,e,1,2\na,e,1,2\n", 'row 4: client "a" is already in row 2'),
+        ("client,edge,step,upload\na,e,1,2\nb,e,1,2\na,f,1,2\n", 'row 4: .*"f" here, but under "e" in row 2'),
+        ("client,step,upload,dropout\na,1,2,0\nb,1,2,15\n", 'row 3: column "dropout" is no probability'),
+        ("client,step,upload,dropout\na,1,2,0\nb,,,1\n", 'client "b" has no row with timings'),
+        ("client,step (s),upload (s),upload spread (s)\na,1,2,1\n", "should be a share"),
         ("client,edge,step,upload\na,East,1,2\nb,east,1,2\n", 'row 3: .*"east", and row 2 has "East"'),
         ("client,edge,step,upload\na,e,1,2\nb,,1,2\nc,e,1,2\n", 'row 3: column "edge" is empty'),
-        ("client,step,upload\na,1,2\n", 'no column "edge"'),
+        ("client,edge,upload\na,1,2\n", 'no column "step_time"'),
         ("client,edge,step (ms),upload\na,e,1,2\n", "upload time in no stated unit"),
     ],
 )

@@ -111,5 +111,7 @@ def _cause(workload: RandomWorkload, priority: tuple[int, ...], mask: NDArray[np
     timings = stated_timings(deployment)
     for free in ("cloud_time", "client_names", "capacity"):
         del timings[free]
+    if not queues or len(deployment.edge_time) == 1:  # an edge's delay only shifts it against other edges
+        del timings["edge_time"]
     terms = workload.terms.deadline, workload.rounds.shape[1], workload.local_steps
     return [timings, terms, [workload.channels, priority] if queues else None]

@@ -32,7 +32,13 @@ from optikit.study.records import Floats
 Chart = Mapping[str, Any]
 Charts = Mapping[str, Sequence[Chart]]  # one title's charts: for each label, one for each seed
 
-_ACTIVITY_COLOURS = {"compute": "#56b4e9", "wait": "#d9dde3", "upload": "#d55e00", "aggregate": "#1c2430"}
+_ACTIVITY_COLOURS = {
+    "download": "#009e73",
+    "compute": "#56b4e9",
+    "wait": "#d9dde3",
+    "upload": "#d55e00",
+    "aggregate": "#1c2430",
+}
 _MOST_BARS = 200
 
 
