@@ -181,7 +181,8 @@ class Clock:
         edge_time = _edge_times(settings, min(max(edge_of) + 1, MAX_CLIENTS))
         if capacity is None:
             raise InputError(
-                "this key is required: say how many uploads fit at once, as in capacity = 3", key="capacity"
+                "this key is required: say how many uploads fit at once, in the file or as --set capacity=3",
+                key="capacity",
             )
         return Deployment(
             edge_of,

@@ -169,5 +169,5 @@ def test_results_give_the_distribution_and_the_bottleneck(optikit, tmp_path):
             in " ".join(shown.split())
         )
     timing = json.loads((tmp_path / "results" / "s" / "best.json").read_text())["timing"]
-    assert (timing["median"], timing["p95"]) == (88, 92)
+    assert (timing["median"], timing["p95"]) == pytest.approx((88, 92))
     assert timing["bottlenecks"][0]["saving"] == pytest.approx(38, rel=0.01)
