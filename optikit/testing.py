@@ -52,13 +52,20 @@ CONDITIONAL = Space(
 
 
 def check_names() -> list[str]:
+    """The names of the checks that `check_optimizer` runs."""
     return list(CHECKS)
 
 
 def check_optimizer(
     optimizer: str | type[Optimizer], *, settings: Mapping[str, Any] | None = None, only: str | None = None
 ) -> None:
-    """Raise an `AssertionError` that lists each check that the optimizer fails. `only` names one to run."""
+    """Run the conformance suite, and raise an `AssertionError` that lists each check that fails.
+
+    Args:
+        optimizer: An optimizer's name, or a subclass of `Optimizer`.
+        settings: The algorithm's own settings.
+        only: The one check to run, from `check_names`.
+    """
     if only is not None and only not in CHECKS:
         raise unknown("check", only, CHECKS)
     subject, failures = Subject(optimizer, settings or {}), []

@@ -23,7 +23,7 @@ def source(tmp_path):
     folder = tmp_path / "source"
     for name in ("optikit", "objectives", "search_spaces", "studies"):
         shutil.copytree(REPOSITORY / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md"):
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(REPOSITORY / name, folder)
     author = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
     for command in (["init"], ["add", "."], [*author, "commit", "--message", "all"]):

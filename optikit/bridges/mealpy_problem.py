@@ -34,7 +34,16 @@ def bounds_of(box: Box) -> object:
 
 
 class MealpyProblem(mealpy.Problem):  # type: ignore[misc]
-    """Plain floats, to be minimised. What fails or breaks `limits` scores above the worst value so far."""
+    """An objective as a mealpy problem over plain floats, to be minimised.
+
+    Args:
+        objective: The `Objective`.
+        limits: As for `minimize`. What fails or breaks them scores above the worst value so far.
+        log_to: As for mealpy's own problems: None, "console" or "file".
+
+    Methods:
+        params_of
+    """
 
     def __init__(
         self, objective: Objective, *, limits: Mapping[str, Any] | None = None, log_to: str | None = None
@@ -48,5 +57,9 @@ class MealpyProblem(mealpy.Problem):  # type: ignore[misc]
         return self._scores.of([self._limited.evaluate(self.params_of(position))])[0]
 
     def params_of(self, position: ArrayLike) -> Params:
-        """The configuration that a solution stands for, such as `best.solution`."""
+        """The configuration that a solution stands for.
+
+        Args:
+            position: The solution, such as `best.solution`.
+        """
         return self._box.decode_one(position)

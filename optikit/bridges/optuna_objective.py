@@ -15,10 +15,18 @@ from optikit.space import Params
 
 
 class OptunaObjective:
-    """Suggests the active parameters, and returns the score or, for several aims, the `metrics`.
+    """An objective as a function for Optuna's `study.optimize`. Its metrics become user attributes.
 
-    Metrics become user attributes, and `limits` a constraint. A failure is the worst possible value: a trial
-    in the state FAIL would be ignored, and the sampler would keep returning there.
+    A failure is the worst possible value: a trial in the state FAIL would be ignored, and the sampler would
+    keep returning there.
+
+    Args:
+        objective: The `Objective`.
+        metrics: The metrics to return to a study with several aims; by default it returns the score.
+        limits: As for `minimize`. They become the constraint "limits".
+
+    Methods:
+        params_of
     """
 
     def __init__(
@@ -46,7 +54,11 @@ class OptunaObjective:
         return aims if len(aims) > 1 else aims[0]
 
     def params_of(self, trial: BaseTrial) -> Params:
-        """The configuration that a trial stands for, such as `study.best_trial`."""
+        """The configuration that a trial stands for.
+
+        Args:
+            trial: The trial, such as `study.best_trial`.
+        """
         return self._coding.from_optuna(trial.params)
 
     def _must_foresee_violations(self, trial: BaseTrial) -> bool:

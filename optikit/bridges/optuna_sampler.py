@@ -23,10 +23,17 @@ _FINISHED = (TrialState.COMPLETE, TrialState.PRUNED, TrialState.FAIL)
 
 
 class OptunaSampler(optuna.samplers.BaseSampler):
-    """`budget` is the number of trials that the study will have in all; schedules follow it.
+    """One of optikit's optimizers as a sampler for Optuna.
 
-    The space is that of `objective`, or else what the first completed trials have in common. Any other
-    parameter is drawn at random, and so is a trial that starts while a whole batch is still running.
+    A parameter outside its space is drawn at random, and so is a trial that starts while a whole batch is
+    still running.
+
+    Args:
+        optimizer: The optimizer's name.
+        budget: The number of trials that the study will have in all. It doubles if the study goes past it.
+        seed: Drives the search. Give each process that shares a study its own.
+        objective: An `Objective` whose space to use; by default, what the first completed trials share.
+        optimizer_settings: The algorithm's own settings.
     """
 
     _best: tuple[float, float]  # the best rank that the optimizer knows of

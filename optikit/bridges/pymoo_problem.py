@@ -15,9 +15,15 @@ from optikit.space.dimensions import Units
 
 
 class PymooProblem(Problem):  # type: ignore[misc]
-    """Floats in [0, 1] with one objective, the score, or one for each of `metrics`.
+    """An objective as a pymoo problem over floats in [0, 1].
 
-    Its one constraint is broken by whatever breaks `limits`, and infinitely by a failure.
+    Args:
+        objective: The `Objective`.
+        metrics: The metrics to minimise as separate aims; by default the one aim is the score.
+        limits: As for `minimize`. They make the problem's one constraint, which a failure breaks infinitely.
+
+    Methods:
+        params_of
     """
 
     def __init__(
@@ -32,7 +38,11 @@ class PymooProblem(Problem):  # type: ignore[misc]
         super().__init__(n_var=self._box.width, n_obj=len(metrics or [None]), n_ieq_constr=1, xl=0.0, xu=1.0)
 
     def params_of(self, position: ArrayLike) -> Params:
-        """The configuration that a solution stands for, such as `result.X` or one of its rows."""
+        """The configuration that a solution stands for.
+
+        Args:
+            position: The solution, such as `result.X` or one of its rows.
+        """
         return self._box.decode_one(position)
 
     def _evaluate(self, positions: Units, out: dict[str, Any], *args: Any, **kwargs: Any) -> None:

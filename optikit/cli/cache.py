@@ -10,8 +10,10 @@ from optikit.cli.terminal import print_json, say, shown
 
 
 def cache(
-    action: Annotated[Literal["show", "clear"], typer.Argument()] = "show",
-    clear: Annotated[bool, typer.Option("--clear", hidden=True)] = False,
+    action: Annotated[Literal["show", "clear"], typer.Argument(help="show or clear.")] = "show",
+    clear: Annotated[
+        bool, typer.Option("--clear", hidden=True, help="The same as `optikit cache clear`.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Show the loss table, or clear it. OPTIKIT_CACHE_DIR moves it."""

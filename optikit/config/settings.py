@@ -20,7 +20,11 @@ class Settings(BaseModel):
 
     @classmethod
     def parse(cls, values: object) -> Self:
-        """Check `values`, or raise an `InputError` that names the first wrong key."""
+        """Check `values`, or raise an `InputError` that names the first wrong key.
+
+        Args:
+            values: A mapping with the keys that a file would have.
+        """
         try:
             return cls.model_validate(values)
         except ValidationError as error:

@@ -7,13 +7,16 @@ from pathlib import Path, PurePath
 
 
 class OptikitError(Exception):
-    """Base of every error whose message is meant for the user."""
+    """The base of every error whose message is meant for the user."""
 
 
 class InputError(OptikitError, ValueError):
-    """A file, setting or argument is wrong. The message is where the fault lies, then its `cause`.
+    """A file, setting or argument is wrong. It is a `ValueError`, whose message says where the fault lies.
 
-    `name` is what the cause speaks of, such as a misspelt key. `remedy` is a setting that would settle it.
+    Attributes:
+        cause: What is wrong.
+        file: The file that holds the fault, or None.
+        key: The place in that file, as in "training.batch_size", or None.
     """
 
     def __init__(
@@ -62,7 +65,7 @@ class StorageError(OptikitError):
 
 
 class ResumeError(InputError):
-    """A store holds other work than what was asked for."""
+    """A store holds other work than what was asked for. It is an `InputError`."""
 
 
 class NoResultError(OptikitError, RuntimeError):
@@ -70,7 +73,7 @@ class NoResultError(OptikitError, RuntimeError):
 
 
 class AskTellError(OptikitError, RuntimeError):
-    """`ask` and `tell` were called out of turn."""
+    """`ask` was called while candidates were untold, or a candidate was told twice."""
 
 
 def unknown(kind: str, name: object, known: Iterable[str], *, key: str | None = None) -> UnknownNameError:

@@ -13,13 +13,25 @@ _MAX_ERROR_LENGTH = 2000
 
 @dataclass(frozen=True, slots=True)
 class Evaluation:
-    """A value, named metrics, and how far they break their limits. NaN or an infinity is a failure."""
+    """The outcome of scoring one configuration.
+
+    Args:
+        value: The score. None, NaN and the infinities are failures, and are kept as None.
+        metrics: Further numbers by name, which limits can bound.
+        violation: How far the configuration breaks its limits; 0 if it meets them.
+        error: Why it failed.
+        curves: Metrics by name, each with one number for each round.
+
+    Attributes:
+        feasible: Whether it succeeded and meets its limits.
+        rank: A key that sorts feasible results by value, then infeasible ones by violation, then failures.
+    """
 
     value: float | None
     metrics: Mapping[str, float] = field(default_factory=dict)
     violation: float = 0.0
     error: str | None = None
-    curves: Mapping[str, Sequence[float]] = field(default_factory=dict, repr=False, compare=False)  # by round
+    curves: Mapping[str, Sequence[float]] = field(default_factory=dict, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         value = None if self.value is None else as_float("the value", self.value)

@@ -41,7 +41,15 @@ class Owners:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
-    """Training, validation and test samples, with all that is needed to prepare new data the same way."""
+    """Training, validation and test samples. Pass one as `data=` to `load_objective` or `run_study`.
+
+    Attributes:
+        summary: What `optikit data` prints, as plain values.
+        preprocessing: The windows, means, scales, categories and classes that new data needs.
+
+    Methods:
+        from_arrays
+    """
 
     train: Samples
     validation: Samples
@@ -78,9 +86,17 @@ class Dataset:
     ) -> "Dataset":
         """Split and scale samples that are already in memory.
 
-        `inputs` is `(n, values)`, `(n, steps, values)` or `(n, channels, height, width)`. `targets` holds
-        class names or numbers, or the values to predict. `groups` or `clients` says where each sample comes
-        from. Windows that overlap would leak from one split into another, so pass only separate ones.
+        Windows that overlap would leak from one split into another, so pass only separate ones.
+
+        Args:
+            inputs: An array of shape `(n, values)`, `(n, steps, values)` or `(n, channels, height, width)`.
+            targets: Class names or numbers, or the values to predict, with a column for each of several
+                targets.
+            task: "classification" or "regression".
+            groups, clients: The group or the client that each sample comes from. Give at most one of them.
+            validation, test: The shares to hold out.
+            splits: "train", "validation" or "test" for each sample, to keep a split that you already have.
+            split, compression, features, unscaled: As the keys of `[data]`.
         """
         owners = {"group": groups, "client": clients}
         count = target_count(targets) if task == "classification" else 0

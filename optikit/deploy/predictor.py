@@ -45,6 +45,16 @@ class Predictions:
 
 
 class Predictor:
+    """A trained model with its preprocessing. `load_predictor` makes one.
+
+    Attributes:
+        classes: The class names in the order of the probabilities, or None where there is no single list.
+        sample_shape: The shape of one raw sample, as `samples` gives it and as the ONNX model takes it.
+
+    Methods:
+        predict, explain, samples
+    """
+
     def __init__(self, model: Mapping[str, Any]) -> None:
         told = self.preprocessing = model["inputs"]["preprocessing"]
         if told["kind"] not in _KINDS:
@@ -78,14 +88,21 @@ class Predictor:
         return named if len(named) == self._outputs else [f"target {n + 1}" for n in range(self._outputs)]
 
     def predict(self, source: Source, *, rate: float | None = None, **settings: Any) -> list[Any]:
-        """A label or number for each window or row of a file or folder, or for each raw sample of an array.
+        """A list with a class name or a number for each window or row, or a dict for several targets.
 
-        `rate` is the file's own rate, and `settings` are keys of [data] such as `separator`.
+        Args:
+            source: A file, a folder, or an array of raw samples.
+            rate: The file's sampling rate in Hz, if it is not that of the training data.
+            settings: Keys of `[data]` that say how the file is written, such as `separator`.
         """
         return self.explain(source, rate=rate, **settings).predictions
 
     def explain(self, source: Source, *, rate: float | None = None, **settings: Any) -> Predictions:
-        """The predictions, with their probabilities and the place of each in its file."""
+        """An object with the `predictions`, their `probabilities`, and their `places` in the files.
+
+        Args:
+            source, rate, settings: As for `predict`.
+        """
         raw = self._read(source, rate, settings)
         whole = np.asarray(np.isfinite(raw.values).all(axis=tuple(range(1, raw.values.ndim))))
         outputs = self.outputs(raw.values if whole.all() else raw.values[whole])
@@ -96,7 +113,11 @@ class Predictor:
         return Predictions(_with_gaps(answers, whole), odds, raw.places)
 
     def samples(self, source: Source, *, rate: float | None = None, **settings: Any) -> NDArray[np.float64]:
-        """The file's windows or rows in its own units, one for each prediction."""
+        """An array of the file's windows or rows in its own units, one for each prediction.
+
+        Args:
+            source, rate, settings: As for `predict`.
+        """
         return self._read(source, rate, settings).values
 
     def outputs(self, samples: NDArray[Any]) -> NDArray[np.float32]:
@@ -150,7 +171,12 @@ def _with_gaps(values: list[Any], present: NDArray[np.bool_]) -> list[Any]:
 
 
 def load_predictor(path: str | PathLike[str], *, scenario: str | None = None) -> Predictor:
-    """The model that the study in this folder or store recommends, by default for its first scenario."""
+    """The model that a study recommends, as a `Predictor`.
+
+    Args:
+        path: A study's folder, or its store.
+        scenario: The name of a scenario; by default the first.
+    """
     path = Path(path).expanduser()
     with Store(path / STORE_NAME if path.is_dir() else path) as store, located(store.path):
         store.freeze()

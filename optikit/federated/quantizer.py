@@ -11,13 +11,23 @@ MAX_LEVELS = 2 ** (FLOAT_BITS - 1) - 1
 
 
 def levels_for(bits: int) -> int | None:
-    """The most levels that `bits` bits can number besides zero. 32 bits give None: plain floats."""
+    """The most quantizer levels that so many bits can number besides zero.
+
+    Args:
+        bits: From 1 to 32. 32 gives None, which stands for plain floats.
+    """
     bits = whole_number("bits", bits, least=1, most=FLOAT_BITS)
     return None if bits == FLOAT_BITS else (1 << bits) - 1
 
 
 def upload_bits(size: int, levels: int | None, *, bucket_size: int | None = None) -> int:
-    """The bits for a vector: a level and a sign for each of `size` values, and a norm for each bucket."""
+    """The bits for a vector: a level and a sign for each value, and a norm for each bucket.
+
+    Args:
+        size: The number of values.
+        levels: The quantizer's levels, or None for plain floats.
+        bucket_size: How many values share one norm; by default all.
+    """
     size = whole_number("size", size, least=0)
     if levels is None:
         return size * FLOAT_BITS
@@ -28,10 +38,16 @@ def upload_bits(size: int, levels: int | None, *, bucket_size: int | None = None
 def quantize(
     values: ArrayLike, levels: int, rng: np.random.Generator, *, bucket_size: int | None = None
 ) -> NDArray[np.float64]:
-    """`values`, each moved at random to a neighbouring multiple of its bucket's norm over `levels`.
+    """Move each value at random to a neighbouring multiple of its bucket's norm over `levels`.
 
     The mean is `values`. The variance is `(norm / levels)^2 * sum(q * (1 - q))` in each bucket, where q is
     the fractional part of `levels * |value| / norm`.
+
+    Args:
+        values: An array of finite numbers.
+        levels: The number of levels above zero.
+        rng: A NumPy generator.
+        bucket_size: How many values share one norm; by default all.
     """
     levels, array = checked_levels(levels), np.asarray(values, dtype=np.float64)
     if not np.isfinite(array).all():

@@ -48,7 +48,11 @@ class Header(Settings):
 
 
 class Aligner:
-    """Predicts a strategy's slots from any of words, speech and a picture."""
+    """Predicts a strategy's slots from words, speech or a picture. `train_aligner` makes one.
+
+    Methods:
+        save
+    """
 
     def __init__(
         self,
@@ -100,6 +104,11 @@ class Aligner:
                 )
 
     def save(self, path: str | Path) -> None:
+        """Write one safetensors file.
+
+        Args:
+            path: The file. An older one is replaced only by a complete one.
+        """
         path = Path(path).expanduser()
         draft = path.with_name(f".{path.name}.{os.getpid()}")
         weights = self._network.state_dict() | (
@@ -118,7 +127,12 @@ def distance(network: AlignmentNetwork, modality: Modality, steps: torch.Tensor)
 
 
 def load_aligner(path: str | Path, *, encoders: Mapping[Modality, str] | None = None) -> Aligner:
-    """Read an aligner. `encoders` says where its "text", "audio" or "image" encoder has moved to."""
+    """The `Aligner` in a file.
+
+    Args:
+        path: The file that `save` wrote.
+        encoders: Where its "text", "audio" or "image" encoder has moved to.
+    """
     path = Path(path).expanduser()
     with located(path):
         if not path.is_file():

@@ -66,7 +66,11 @@ class ActionType(Entry):
 
 
 class Catalogue(Settings):
-    """Everything that a strategy may name."""
+    """Everything that a strategy may name.
+
+    Args:
+        entities, metrics, actions: The tables of a catalogue file.
+    """
 
     entities: dict[Name, Entry] = Field(min_length=1, max_length=MAX_ENTRIES)
     metrics: dict[Name, Metric] = Field(min_length=1, max_length=MAX_ENTRIES)
@@ -133,7 +137,11 @@ def phrase(spelling: str) -> Phrase:
 
 
 def load_catalogue(path: str | Path | None = None) -> Catalogue:
-    """The catalogue in a TOML file, or that of the built-in simulated network."""
+    """The `Catalogue` of a plant.
+
+    Args:
+        path: A TOML file; by default that of the built-in simulated network.
+    """
     path = EXAMPLE if path is None else Path(path).expanduser()
     content = read_toml(path)
     with located(path):

@@ -25,7 +25,14 @@ class _NoRedirects(HTTPRedirectHandler):
 
 
 class Endpoint:
-    """`url` is the base address, such as `http://localhost:11434/v1`."""
+    """A language model on an OpenAI-compatible server.
+
+    Args:
+        url: The base address, such as `http://localhost:11434/v1`.
+        model: The model's name on that server.
+        api_key: By default the value of `OPTIKIT_API_KEY`.
+        timeout: The seconds to wait for the server.
+    """
 
     narrowed = False
 

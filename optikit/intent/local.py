@@ -22,7 +22,11 @@ _MAX_ANSWER_TOKENS = 400
 
 
 class LocalModel:
-    """A causal model, by its name on the hub or its folder. It is loaded for its first answer."""
+    """A causal language model that runs here under constrained decoding. It stays loaded between calls.
+
+    Args:
+        name: Its name on the Hugging Face hub, or its folder.
+    """
 
     narrowed = True
 

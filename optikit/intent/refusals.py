@@ -11,7 +11,11 @@ Lack = Literal["intent", "entity", "metric", "threshold", "parameter", "clarity"
 
 
 class IncompleteIntentError(InputError):
-    """The inputs do not give a strategy. `lacking` says what is missing."""
+    """The inputs do not give a strategy. It is an `InputError`.
+
+    Attributes:
+        lacking: "intent", "entity", "metric", "threshold", "parameter" or "clarity".
+    """
 
     def __init__(self, message: str, lacking: Lack = "clarity", *, name: str | None = None) -> None:
         super().__init__(message, name=name)

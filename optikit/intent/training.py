@@ -45,7 +45,18 @@ def train_aligner(
     seed: int = 0,
     report: Report = lambda *_: None,
 ) -> Aligner:
-    """Train on a table of `examples`, or else on generated ones. Counts given with a table add to it."""
+    """Train an `Aligner`, as `optikit align` does.
+
+    Args:
+        catalogue: The plant's `Catalogue`; by default that of the simulated network.
+        examples: The path of a table of your own examples.
+        texts, clips, pictures: How many examples of each kind to generate. By default there are none beside
+            your own examples, and otherwise 2,400, 160 and 240.
+        encoders: A hub name or a folder for any of "text", "audio" and "image".
+        epochs: The passes over the examples.
+        seed: Drives the generated examples and the training.
+        report: A function that is told what is being done, how many are done, and of how many.
+    """
     catalogue = catalogue or load_catalogue()
     counts = {"texts": texts, "clips": clips, "pictures": pictures}
     texts, clips, pictures = (

@@ -25,13 +25,27 @@ PROPOSAL = "the language model's proposal"
 
 @dataclass(frozen=True)
 class Translation:
+    """What `translate` made of a request.
+
+    Attributes:
+        strategy: The `Strategy`.
+        words: The request as it was typed and heard.
+        slots: The aligner's chance for each label; empty without an aligner.
+        sources: Which input gave each metric, entity and action.
+        notes: What to check before deploying it.
+
+    Methods:
+        to_dict
+    """
+
     strategy: Strategy
-    words: str  # as typed, and as heard
-    slots: Chances  # the aligner's chance for each label; empty without one
-    sources: Mapping[str, str]  # which input gave each metric, entity and action
+    words: str
+    slots: Chances
+    sources: Mapping[str, str]
     notes: tuple[str, ...]
 
     def to_dict(self) -> dict[str, Any]:
+        """The translation as plain values, as `--json` prints it."""
         return vars(self) | {"strategy": self.strategy.model_dump(mode="json", exclude_none=True)}
 
 
@@ -47,10 +61,18 @@ def translate(
     propose: bool = False,
     user: str | None = None,
 ) -> Translation:
-    """The strategy that the inputs ask for, or an `IncompleteIntentError` that says what they lack.
+    """Turn a request into a `Translation`, or raise an `IncompleteIntentError` that says what it lacks.
 
-    `model` is an `Endpoint` or a `LocalModel`. With `propose`, it chooses an action if none was asked for.
-    `speech_encoder` transcribes where no aligner brings its own.
+    Args:
+        text: The request, in English.
+        audio: A file with a spoken request.
+        image: A picture of what the words point at. It needs an aligner.
+        catalogue: The plant's `Catalogue`; by default that of the simulated network.
+        aligner: An `Aligner`.
+        model: An `Endpoint` or a `LocalModel`; by default the default local one.
+        speech_encoder: The Wav2Vec2 model that transcribes, where no aligner brings its own.
+        propose: Whether the model chooses an action if none was asked for.
+        user: Who asks.
     """
     check_length(text)
     if not (text.strip() or audio or image):

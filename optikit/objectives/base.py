@@ -21,9 +21,12 @@ from optikit.space.space import as_space
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """A configuration, to be trained for this many `rounds` under this training `seed`.
+    """A configuration with the training that it should get. An optimizer may propose one in place of a dict.
 
-    None stands for the objective's own.
+    Args:
+        params: The configuration.
+        rounds: How many rounds to train, or None for the objective's own.
+        seed: The training seed, or None for the objective's own.
     """
 
     params: Params
@@ -38,7 +41,15 @@ class Request:
 
 
 class Objective(ABC):
-    """A score over a space. Calling it gives a float, so any sweep tool can use it."""
+    """A score over a space. Calling it gives a float, and it pickles, so any sweep tool can use it.
+
+    Args:
+        space: The parameters that it takes, which it keeps as a `Space` under this name.
+        name, version: Which objective this is. A stored run resumes only while both stay the same.
+
+    Methods:
+        evaluate, with_space
+    """
 
     cheap = False  # a cheap objective is evaluated in the driver, since a worker would only slow it
     metric_names: tuple[str, ...] | None = None  # where known beforehand, limits are checked against them
@@ -52,7 +63,11 @@ class Objective(ABC):
 
     @abstractmethod
     def evaluate(self, params: Mapping[str, Any]) -> Evaluation:
-        """Score one configuration. Exceptions pass through; a study stores them as failures."""
+        """Score one configuration. Exceptions pass through; a study stores them as failures.
+
+        Args:
+            params: A dict of parameters. A `LossTimeObjective` also takes a `Request`.
+        """
 
     def __call__(self, params: Mapping[str, Any]) -> float:
         """The value alone, or infinity where there is none."""
@@ -74,6 +89,11 @@ class Objective(ABC):
         return {"objective": self.name or type(self).__qualname__, "version": self.version}
 
     def with_space(self, space: Space) -> Self:
+        """A copy of this objective that is searched over another space.
+
+        Args:
+            space: The new `Space`.
+        """
         other = copy.copy(self)
         other.space = space
         return other

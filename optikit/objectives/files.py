@@ -105,10 +105,15 @@ def load_objective(
     space: str | Path | Mapping[str, Any] | None = None,
     **overrides: Any,
 ) -> Objective:
-    """The objective in a file, given by its path or its name in `objectives/`, or as "file.py:name".
+    """The objective in a file.
 
-    `data` is a data file, a folder or a `Dataset`. `space` replaces the file's space. Other keywords override
-    the file's keys, as in `loss_weight=0.8` or `deployment={"capacity": 3}`.
+    A federated one is a `LossTimeObjective`. A wireless one also has `system()` and `train(policy)`.
+
+    Args:
+        name: A path, a name in `objectives/`, a built-in name, or "file.py:name".
+        data: A data file, a folder or a `Dataset`, in place of the file's own.
+        space: A space, or a space file's name or path, in place of the file's own.
+        overrides: Changes to the file's keys, as in `loss_weight=0.8` or `deployment={"capacity": 3}`.
     """
     if isinstance(space, str | Path):
         space = find_file("search_spaces", space).absolute()

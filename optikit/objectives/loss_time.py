@@ -42,12 +42,25 @@ class Weights:
 class LossTimeObjective(Objective):
     """`loss_weight * loss + time_weight * (1 - exp(-time / time_scale))` around any trainer.
 
-    `loss` is given a dict of the `loss_params` alone, once for each distinct set of them, and returns the
-    loss or a dict of metrics with "loss" among them. `time` is given every parameter. With a `name` and a
-    `version`, losses outlive the process in the loss table. `loss_floor` is a value that no loss is below.
+    It is an `Objective`, and keeps `loss_params` and `time` under those names.
 
-    A `noisy` loss is also given `seed`. `rounds` names the parameter that counts the rounds; the loss then
-    returns curves. With a `target`, such as `{"accuracy": 0.9}`, the score is the time to reach and hold it.
+    Args:
+        space: The parameters.
+        loss: A function of a dict of the `loss_params` alone, called once for each distinct set of them. It
+            returns the loss, or a dict of metrics with "loss" among them.
+        loss_params: The names of the parameters that the loss depends on.
+        time: A function of a dict of all the parameters. It should be fast, because searches call it often.
+        loss_weight, time_weight: The weights of the two terms.
+        time_scale: The time at which the second term reaches 63% of its weight.
+        loss_floor: A value that no loss is below, which lets a search rule out slow configurations.
+        name, version: With both, losses are kept in the loss table for later processes. Raise the version
+            when the function or its data changes.
+        noisy: Whether to call `loss(params, seed=k)` with various seeds.
+        rounds: The parameter that counts rounds. `loss` then returns a curve, or a dict of curves.
+        target: A level such as `{"accuracy": 0.9}`. The score is then the time to reach and hold it.
+
+    Methods:
+        with_weights
     """
 
     time_is_free = True  # False where `time` only estimates what the training's metrics then tell
@@ -234,7 +247,11 @@ class LossTimeObjective(Objective):
         return other
 
     def with_weights(self, **changes: float) -> Self:
-        """The same trainings under another `loss_weight`, `time_weight` or `time_scale`."""
+        """A copy that scores the same trainings in another way.
+
+        Args:
+            changes: Any of `loss_weight`, `time_weight` and `time_scale`.
+        """
         other = copy.copy(self)
         other.weights = Weights(**{**vars(self.weights), **changes})
         return other

@@ -36,7 +36,14 @@ class StopReason(StrEnum):
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Candidate:
-    """A configuration to evaluate and hand back to `tell`, with any rounds and seed that were asked for."""
+    """A configuration to evaluate and hand back to `tell`.
+
+    Attributes:
+        number: Its place in the run, from 0.
+        params: The configuration, as a dict of plain Python values.
+        rounds, seed: The training that the optimizer asks for, or None for the objective's own.
+        request: Those three as a `Request`.
+    """
 
     number: int
     params: Params
@@ -50,13 +57,27 @@ class Candidate:
 
 
 class Optimizer(ABC):
-    """Minimises over `problem.space`. A subclass never reads the clock and draws only from `self.rng`."""
+    """An algorithm that minimises. `create_optimizer` makes one, and a loop calls `ask` and `tell`.
+
+    A subclass implements `propose` and `observe`. It never reads the clock and draws only from `rng`, so that
+    a stored run can be replayed.
+
+    Attributes:
+        Settings: A nested class, in which a subclass declares its settings with their types and defaults.
+        settings: The checked values of those settings.
+        space: The `Space` to search.
+        rng: A NumPy generator made from the search's seed.
+        reads_curves: A subclass sets this to True to be told `Evaluation.curves`, which are then stored too.
+
+    Methods:
+        ask, tell, propose, observe, adopt, progress, close
+    """
 
     class Settings(BaseSettings):
         """The algorithm's own settings; a subclass declares its fields."""
 
     needs_structure: ClassVar[bool] = False  # True if it works on a LossTimeObjective only
-    reads_curves: ClassVar[bool] = False  # True to be told `Evaluation.curves`, which are then stored too
+    reads_curves: ClassVar[bool] = False
     widens: ClassVar[bool] = False  # True if it starts in `problem.first_space`
 
     def __init__(self, problem: Problem, settings: Any) -> None:
@@ -82,14 +103,23 @@ class Optimizer(ABC):
 
     @abstractmethod
     def propose(self) -> Sequence[Params | Request]:
-        """The next batch, of the algorithm's own size. Empty if nothing is left to try."""
+        """The next batch of dicts or `Request`s, of the algorithm's own size; empty if nothing is left."""
 
     @abstractmethod
     def observe(self, evaluations: Sequence[Evaluation]) -> None:
-        """The results of the last `propose`, whole and in order. Not called once the search has ended."""
+        """Learn from the last batch. Not called once the search has ended.
+
+        Args:
+            evaluations: The results of the last `propose`, whole and in order.
+        """
 
     def adopt(self, params: Sequence[Params], evaluations: Sequence[Evaluation]) -> None:  # noqa: B027
-        """Results that the algorithm did not propose. Called at most once, before the first `propose`."""
+        """Learn from results that the algorithm did not propose. Called at most once, before `propose`.
+
+        Args:
+            params: The configurations, such as starting points.
+            evaluations: Their results.
+        """
 
     def close(self) -> None:  # noqa: B027
         """Free any thread or process. Called when the search ends or is abandoned, perhaps twice."""
@@ -100,7 +130,11 @@ class Optimizer(ABC):
         return len(self._keys)
 
     def progress(self, ahead: Any = 0) -> Any:
-        """The share spent of the tighter limit, `ahead` evaluations from now (a number or an array)."""
+        """The share of the tightest limit that is spent, for schedules to follow.
+
+        Args:
+            ahead: How many evaluations from now to look, as a number or an array.
+        """
         problem = self.problem
         spent: float = self.evaluations
         if problem.horizon < problem.budget:
@@ -120,7 +154,12 @@ class Optimizer(ABC):
         return batch
 
     def tell(self, candidate: Candidate, result: float | Evaluation | None) -> None:
-        """Report a candidate's value, its `Evaluation`, or None for a failure. Any order will do."""
+        """Report one result. The candidates of a batch may be told in any order.
+
+        Args:
+            candidate: One that `ask` gave.
+            result: Its value, its `Evaluation`, or None for a failure.
+        """
         if not isinstance(candidate, Candidate) or candidate not in self._untold:
             raise AskTellError("this candidate was already told, or did not come from this optimizer's ask")
         self._told[candidate.number] = apply_limits(as_evaluation(result), self.problem.limits)

@@ -43,7 +43,7 @@ _FAMILIES = {"mealpy": "optikit.bridges.mealpy_optimizers:mealpy_optimizer"}
 
 
 def optimizer_names() -> list[str]:
-    """Built-in names, then those that other packages register. Families are not listed."""
+    """The names of the built-in optimizers, then those that other packages register, without mealpy's."""
     return list(dict.fromkeys(["auto", *_BUILT_IN, *metadata.entry_points(group=ENTRY_POINT_GROUP).names]))
 
 
@@ -60,7 +60,15 @@ def create_optimizer(
     initial: Iterable[Mapping[str, Any]] = (),
     **settings: Any,
 ) -> Optimizer:
-    """An optimizer for your own ask/tell loop. Further keywords are the algorithm's settings."""
+    """An `Optimizer` for your own ask/tell loop.
+
+    Args:
+        name: An optimizer's name, or a subclass of `Optimizer`.
+        space: The parameters.
+        budget, seed, trainings, total_rounds, limits, initial: As for `minimize`.
+        objective: What you will evaluate. `nested` and `steady` call its `time`, and never its `loss`.
+        settings: The algorithm's own settings.
+    """
     problem = define_problem(space, budget, seed, trainings, objective, limits, total_rounds)
     structure = problem.structure
     if name == "auto" and structure and structure.resumes and not (structure.target or total_rounds):

@@ -16,7 +16,11 @@ from optikit.study.runner import MAX_WORKERS
 
 
 class StudyResults:
-    """A study's trials and what follows from them. `run_study` and `read_study` make one."""
+    """A study's trials and what follows from them. `run_study` and `read_study` make one.
+
+    Methods:
+        summary, to_dataframe, write_report
+    """
 
     def __init__(self, conclusions: Conclusions) -> None:
         self._conclusions = conclusions
@@ -30,7 +34,11 @@ class StudyResults:
         return trials_frame([run for each in self._conclusions.findings for run in each.scenario.runs])
 
     def write_report(self, *, out: str | Path | None = None) -> list[Path]:
-        """Write report.html, best.json and any weights, by default beside the store. Returns their paths."""
+        """Write report.html, best.json and any weights, and return their paths.
+
+        Args:
+            out: The folder to write into; by default that of the store.
+        """
         return self._conclusions.write(out)
 
 
@@ -44,10 +52,16 @@ def run_study(
     overrides: Mapping[str, Any] | None = None,
     go_on: bool = False,
 ) -> StudyResults:
-    """Run or resume a study, given by name or path, and write its report, as `optikit run` does.
+    """Run or resume a study and write its report, as `optikit run` does. Returns `StudyResults`.
 
-    `overrides` changes keys of the study or of its objective, as in `{"seeds": 20, "capacity": 3}`.
-    `client` and `go_on` are as for `minimize`. Raises `NoResultError` if every evaluation fails.
+    Raises `NoResultError` if every evaluation fails.
+
+    Args:
+        study: A study's name or path.
+        data: A data file, a folder or a `Dataset`, in place of the study's own.
+        out: The folder for the results; by default `results/NAME`.
+        overrides: Changes to keys of the study or of its objective, as in `{"seeds": 20, "capacity": 3}`.
+        workers, client, go_on: As for `minimize`.
     """
     workers = whole_number("workers", workers, least=1, most=MAX_WORKERS)
     loaded = load_study(study, data=data, changes=overrides)
@@ -67,9 +81,12 @@ def read_study(
     time_scale: float | None = None,
     limits: Mapping[str, Any] | None = None,
 ) -> StudyResults:
-    """The results in a study's folder or in a store, finished or not. It trains and changes nothing.
+    """The `StudyResults` of a study, finished or not. It trains and changes nothing.
 
-    Weights and `limits` that are given score the stored trials anew.
+    Args:
+        path: A study's folder, or a store.
+        loss_weight, time_weight, time_scale: New values with which to score the stored trials.
+        limits: Bounds that replace the study's on the same metrics.
     """
     weights = {"loss_weight": loss_weight, "time_weight": time_weight, "time_scale": time_scale}
     return StudyResults(Conclusions.read(path, weights, parse_limits(limits)))

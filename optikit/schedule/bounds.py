@@ -17,7 +17,13 @@ def lower_bound(
     participation: float = 1.0,
     seed: int = 0,
 ) -> float:
-    """Each round lasts as long as the uplink needs for all uploads, and as its slowest edge needs alone."""
+    """A time that no priority beats.
+
+    Each round lasts as long as the uplink needs for all uploads, and as its slowest edge needs alone.
+
+    Args:
+        deployment, global_rounds, edge_rounds, local_steps, participation, seed: As for `total_time`.
+    """
     return bound_of(lay_out(deployment, global_rounds, edge_rounds, local_steps, participation, seed))
 
 

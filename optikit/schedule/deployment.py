@@ -34,12 +34,25 @@ class Ticks(NamedTuple):
 
 @dataclass(frozen=True)
 class Deployment:
-    """`edge_of`, `step_time` and `upload_time` have one entry for each client; `edge_time` one for each edge.
+    """Clients, edges and the uplink, with their timings in any one unit. Each argument is also an attribute.
 
-    `capacity` is the number of uploads that the whole system carries at once. `download_time`, the spreads
-    and `dropout_probability` are one number for all clients, or one for each. A spread is a timing's standard
-    deviation over its mean. In its place, samples give a list of measurements for each client, which are
-    scaled to the mean and drawn from.
+    Args:
+        edge_of: Each client's edge, counted from 0.
+        step_time: Each client's time for one mini-batch step.
+        upload_time: Each client's time for one upload.
+        edge_time: Each edge's time for one aggregation.
+        cloud_time: The cloud's time for one aggregation.
+        capacity: How many uploads the whole system carries at once.
+        client_names, edge_names, time_unit: For results and charts.
+        download_time: The time to fetch the model: one number for all clients, or one for each.
+        step_spread, upload_spread, download_spread: A timing's standard deviation over its mean, likewise.
+        distribution: The shape of those spreads: "lognormal" or "gamma".
+        step_samples, upload_samples, download_samples: In place of a spread, a list of measurements for each
+            client, which are scaled to the mean and drawn from.
+        dropout_probability: The chance of sitting an edge round out: one number, or one for each client.
+
+    Methods:
+        flat
     """
 
     edge_of: Sequence[int]
@@ -60,7 +73,7 @@ class Deployment:
     step_samples: Sequence[Sequence[float]] = ()
     upload_samples: Sequence[Sequence[float]] = ()
     download_samples: Sequence[Sequence[float]] = ()
-    dropout_probability: Any = 0.0  # of sitting an edge round out
+    dropout_probability: Any = 0.0
 
     def __post_init__(self) -> None:
         self._keep("edge_of", _each("edge_of", self.edge_of, partial(whole_number, least=0)))
@@ -83,7 +96,14 @@ class Deployment:
         capacity: int | None = None,
         **options: Any,
     ) -> "Deployment":
-        """Clients around one server, with no edges between. By default all can upload at once."""
+        """Clients around one server, with no edges between.
+
+        Args:
+            step_time, upload_time: As for `Deployment`.
+            server_time: The server's time for one aggregation.
+            capacity: How many clients can upload at once; by default all.
+            options: Further keywords of `Deployment`.
+        """
         clients = len(_each("step_time", step_time, _duration))
         capacity = clients if capacity is None else capacity
         return cls(

@@ -37,10 +37,21 @@ _WALK = 10_000  # simulations in one annealing walk
 
 @dataclass(frozen=True)
 class BestPriority:
+    """What `best_priority` found.
+
+    Attributes:
+        priority: Each client's rank.
+        time: The training's time under that priority.
+        lower_bound: A time that no priority beats.
+        gap: How far the time lies above the bound, as a share of the bound.
+        optimal: Whether every priority was tried, or the bound is met.
+        simulations: How many were run.
+    """
+
     priority: tuple[int, ...]
     time: float
     lower_bound: float
-    optimal: bool  # every priority was tried, or the bound is met
+    optimal: bool
     simulations: int
 
     @property
@@ -50,7 +61,12 @@ class BestPriority:
 
 
 def rule_priority(deployment: Deployment, rule: str) -> tuple[int, ...]:
-    """The priority of "given", "slowest_first", "shortest_upload_first" or "longest_upload_first"."""
+    """The priority that a simple rule gives.
+
+    Args:
+        deployment: The clients and their timings.
+        rule: "given", "slowest_first", "shortest_upload_first" or "longest_upload_first".
+    """
     if rule not in RULES:
         raise unknown("priority rule", rule, RULES)
     _, step, upload = deployment.ticks.clients
@@ -70,9 +86,13 @@ def best_priority(
     over_selection: float = 0.0,
     quantile: float | None = None,
 ) -> BestPriority:
-    """The fastest priority found in about `effort` simulations. It minimises what `total_time` gives.
+    """Search for the fastest priority, and return a `BestPriority`.
 
-    With fixed timings it is by default exact for up to eight clients.
+    Args:
+        deployment, global_rounds, edge_rounds, local_steps, participation, seed: As for `total_time`.
+        deadline, over_selection, quantile: Likewise. The search minimises what `total_time` gives.
+        effort: About how many simulations to run. With fixed timings, the default is exact for up to eight
+            clients.
     """
     work = deployment, global_rounds, edge_rounds, local_steps, participation, seed
     effort = None if effort is None else whole_number("effort", effort, least=1, most=MAX_EFFORT)

@@ -30,10 +30,19 @@ def total_time(
     over_selection: float = 0.0,
     quantile: float | None = None,
 ) -> float:
-    """The time of `global_rounds` rounds. `priority[i]` is client i's rank; by default the given order.
+    """The simulated time of a whole training.
 
-    Where timings vary, it is their mean or the `quantile`. `seed` draws them, and each round's clients, as
-    the training seed does.
+    Args:
+        deployment: The clients and their timings.
+        priority: Each client's rank; the lowest uploads first. By default the clients go in their order.
+        global_rounds: How often the cloud aggregates.
+        edge_rounds: How often each edge aggregates in a global round.
+        local_steps: A client's steps in an edge round: one number, or one for each client.
+        participation: The share of the clients that is drawn for each global round.
+        seed: Draws those clients and any random timings, as the training seed does.
+        deadline: The time after the start of an edge round at which the edge stops waiting.
+        over_selection: The share of clients that is invited beyond those that are waited for.
+        quantile: Where timings vary, the quantile of the time to give, such as 0.95; by default the mean.
     """
     terms = (
         Terms(deadline, over_selection, quantile)
@@ -58,7 +67,13 @@ def time_draws(
     deadline: float | None = None,
     over_selection: float = 0.0,
 ) -> NDArray[np.float64]:
-    """The times of so many independent trainings. One seed gives every priority the same luck."""
+    """An array with the times of many independent trainings. One seed gives every priority the same luck.
+
+    Args:
+        deployment, priority, global_rounds, edge_rounds, local_steps: As for `total_time`.
+        participation, seed, deadline, over_selection: Likewise.
+        draws: How many trainings to simulate.
+    """
     work = deployment, global_rounds, edge_rounds, local_steps, participation, seed
     draws = whole_number("draws", draws, least=1, most=MAX_DRAWS)
     return lay_out(*work, Terms(deadline, over_selection)).times(priority, draws)
@@ -76,20 +91,35 @@ def attendance(
     deadline: float | None = None,
     over_selection: float = 0.0,
 ) -> NDArray[np.bool_]:
-    """Whose update counts, by global round, edge round and client: in the first draw, and in the training."""
+    """An array that says whose update counts, by global round, edge round and client.
+
+    It is that of the first draw, which is also the one that the training follows.
+
+    Args:
+        deployment, priority, global_rounds, edge_rounds, local_steps: As for `total_time`.
+        participation, seed, deadline, over_selection: Likewise.
+    """
     work = deployment, global_rounds, edge_rounds, local_steps, participation, seed
     return lay_out(*work, Terms(deadline, over_selection)).attendance(priority)
 
 
 @dataclass(frozen=True)
 class Bottleneck:
-    """A part of the deployment, and what the training would save if that part were twice as fast."""
+    """A part of the deployment, and what the training would save if that part were twice as fast.
+
+    Attributes:
+        kind: "client", "link", "uplink", "edge" or "cloud".
+        name: Which one.
+        relief: The change, in words.
+        saving: The time that it would save.
+        share: That saving as a share of the whole time.
+    """
 
     kind: Literal["client", "link", "uplink", "edge", "cloud"]
     name: str
-    relief: str  # in words
+    relief: str
     saving: float
-    share: float  # of the whole time
+    share: float
 
 
 def bottlenecks(
@@ -105,7 +135,14 @@ def bottlenecks(
     over_selection: float = 0.0,
     quantile: float | None = None,
 ) -> list[Bottleneck]:
-    """The parts whose relief would save time, the greatest saving first. The priority stays as it is."""
+    """A list of the `Bottleneck`s whose relief would save time, the greatest saving first.
+
+    The priority stays as it is.
+
+    Args:
+        deployment, priority, global_rounds, edge_rounds, local_steps: As for `total_time`.
+        participation, seed, deadline, over_selection, quantile: Likewise.
+    """
     work = deployment, global_rounds, edge_rounds, local_steps, participation, seed
     return bottlenecks_of(lay_out(*work, Terms(deadline, over_selection, quantile)), priority)
 

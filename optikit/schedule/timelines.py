@@ -20,7 +20,14 @@ _OF_A_CLIENT: tuple[Activity, ...] = ("download", "compute", "wait", "upload")
 
 @dataclass(frozen=True)
 class Span:
-    """One stretch of work. `index` is the client's, or the edge's where the activity is "edge"."""
+    """One stretch of work in a `timeline`.
+
+    Attributes:
+        activity: "download", "compute", "wait", "upload", "edge" or "cloud".
+        index, name: Those of the client, or of the edge where the activity is "edge".
+        edge_round: The edge round that it belongs to, from 0.
+        start, end: The times since the global round began.
+    """
 
     activity: Activity
     index: int
@@ -41,9 +48,13 @@ def timeline(
     deadline: float | None = None,
     over_selection: float = 0.0,
 ) -> list[Span]:
-    """The first global round's spans in order of their start, without those of no length.
+    """A list of the first global round's `Span`s in order of their start, without those of no length.
 
     Where timings vary it shows the first draw. The work of a late client ends when its edge stops waiting.
+
+    Args:
+        deployment, priority, edge_rounds, local_steps, participation, seed: As for `total_time`.
+        deadline, over_selection: Likewise.
     """
     terms = Terms(deadline, over_selection)
     return spans_of(lay_out(deployment, 1, edge_rounds, local_steps, participation, seed, terms), priority)

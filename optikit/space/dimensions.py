@@ -81,7 +81,14 @@ class Dimension(ABC):
 
 @dataclass(frozen=True)
 class Float(Dimension):
-    """A real number from `low` to `high`, spread evenly or, with `log`, evenly in its logarithm."""
+    """A real number in a range.
+
+    Args:
+        low, high: The ends of the range.
+        log: Whether to spread values evenly in their logarithm.
+        when: The values of other parameters under which this one is active, as in `{"method": ["adam"]}`. An
+            inactive parameter is absent from a configuration.
+    """
 
     low: float
     high: float
@@ -126,7 +133,13 @@ class Float(Dimension):
 
 @dataclass(frozen=True)
 class Int(Dimension):
-    """A whole number from `low` to `high`, both included, in steps of `step`."""
+    """A whole number in a range.
+
+    Args:
+        low, high: The ends of the range, both included.
+        step: The distance between values, counted from `low`.
+        log, when: As for `Float`.
+    """
 
     low: int
     high: int
@@ -179,7 +192,12 @@ class Int(Dimension):
 
 @dataclass(frozen=True, init=False)
 class Choice(Dimension):
-    """One of `values`, which have no order and may be any objects."""
+    """One of several values.
+
+    Args:
+        values: A list of any objects.
+        when: As for `Float`.
+    """
 
     values: tuple[Any, ...]
     when: When | None = field(default=None, hash=False)
@@ -237,10 +255,13 @@ class Choice(Dimension):
 
 @dataclass(frozen=True)
 class Permutation(Dimension):
-    """A tuple that holds each of 0..size-1 once.
+    """A tuple that holds each number from 0 to `size` - 1 once.
 
-    With "repair" each coordinate names a rank and repeats are replaced; with "random_keys" the ranks are
-    those of the coordinates among themselves.
+    Args:
+        size: The length of the tuple.
+        decoding: With "repair", each coordinate names a rank and repeats are replaced. With "random_keys",
+            the ranks are those of the coordinates among themselves.
+        when: As for `Float`.
     """
 
     size: int

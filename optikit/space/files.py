@@ -23,7 +23,11 @@ _TYPES: dict[str, type[Dimension]] = {
 
 
 def load_space(name: str | Path) -> Space:
-    """The space in a file, given by its path or by its name in `search_spaces/`."""
+    """The `Space` in a file.
+
+    Args:
+        name: A path, a name in `search_spaces/`, or a built-in name.
+    """
     path = find_file("search_spaces", name)
     table = read_toml(path)
     with located(path):

@@ -9,10 +9,10 @@ from optikit.core.errors import InputError
 
 
 def repair_priority(values: Iterable[float]) -> tuple[int, ...]:
-    """Turn any numbers into a permutation, keeping each rank's first occurrence.
+    """Turn any numbers into a permutation: `[2, 2, 0, 2, 4]` gives `(2, 1, 0, 3, 4)`.
 
-    >>> repair_priority([2, 2, 0, 2, 4])
-    (2, 1, 0, 3, 4)
+    Args:
+        values: The numbers, which are clipped and rounded to ranks. Each rank's first occurrence is kept.
     """
     numbers = [float(value) for value in values]
     if any(map(math.isnan, numbers)):

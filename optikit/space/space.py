@@ -16,9 +16,18 @@ Params = dict[str, Any]
 
 
 class Space(Mapping[str, Dimension]):
-    """Parameters by name. A value that is not a Float, Int, Choice or Permutation is fixed.
+    """A mapping of names to parameters, which continuous algorithms see as a unit cube.
 
     A parameter whose `when` is not met is inactive. It keeps its coordinates, but no configuration holds it.
+
+    Args:
+        parameters: A `Float`, `Int`, `Choice` or `Permutation` for each name. Any other value is fixed.
+
+    Attributes:
+        width: The number of coordinates in the cube.
+
+    Methods:
+        decode, decode_rows, encode, check, active
     """
 
     def __init__(self, parameters: Mapping[str, Any]) -> None:
@@ -80,7 +89,11 @@ class Space(Mapping[str, Dimension]):
         return Space.narrowed(self.conditions.remaining(part, params))
 
     def active(self, params: Mapping[str, Any]) -> Params:
-        """`params` without those that are inactive."""
+        """A configuration without its inactive parameters.
+
+        Args:
+            params: The configuration.
+        """
         if not self.is_conditional:
             return dict(params)
         inactive = self.conditions.inactive(params)
@@ -103,10 +116,19 @@ class Space(Mapping[str, Dimension]):
         return {name: params[name] if name in params else _middle(one) for name, one in self.items()}
 
     def decode(self, position: ArrayLike) -> Params:
-        """The configuration at `position`, which has `width` coordinates. Stray ones are clipped."""
+        """The configuration at a position in the cube.
+
+        Args:
+            position: `width` coordinates. Those outside 0 to 1 are clipped.
+        """
         return self.decode_rows(np.asarray(position, dtype=float)[None])[0]
 
     def decode_rows(self, positions: Units) -> list[Params]:
+        """A list of the configurations at several positions.
+
+        Args:
+            positions: An array with a row for each.
+        """
         if positions.shape[1:] != (self.width,) or np.isnan(positions).any():
             raise InputError(f"a position in this space is {self.width} numbers, none of them NaN")
         units = positions.clip(0, 1)
@@ -117,14 +139,19 @@ class Space(Mapping[str, Dimension]):
         return [*map(self.active, rows)] if self.is_conditional else rows
 
     def encode(self, params: Mapping[str, Any]) -> Units:
-        """A position that decodes to `params`. An inactive parameter stands in the middle."""
+        """A position that decodes to a configuration. An inactive parameter stands in the middle.
+
+        Args:
+            params: The configuration.
+        """
         checked = self.filled(self.check(params))
         return np.array([unit for name, value in checked.items() for unit in self[name].encode(value)])
 
     def check(self, params: Mapping[str, Any]) -> Params:
-        """`params` as plain values in the space's order, or an `InputError`.
+        """A configuration as plain values in the space's order, or an `InputError`.
 
-        Fixed parameters are filled in, and inactive ones left out, whatever was given for them.
+        Args:
+            params: The configuration. Fixed parameters are filled in, and inactive ones are left out.
         """
         self._check_names(params)
         checked: Params = {}

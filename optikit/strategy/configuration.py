@@ -39,6 +39,11 @@ class TemplateMapping(Settings):
 
 
 def load_mapping(path: str | Path) -> TemplateMapping:
+    """A mapping for `configure`, made of templates.
+
+    Args:
+        path: A .toml or .json file of them.
+    """
     path = Path(path)
     content = read_document(path)
     with located(path):
@@ -46,7 +51,13 @@ def load_mapping(path: str | Path) -> TemplateMapping:
 
 
 def configure(strategy: Strategy, *, mapping: ActionMapping = as_stated) -> dict[str, Any]:
-    """The period, and for each entity the settings of all the actions together."""
+    """A dict with the user, the period, and for each entity the settings of all the actions together.
+
+    Args:
+        strategy: The `Strategy`.
+        mapping: A function from an entity and an `Action` to a dict of settings, such as one from
+            `load_mapping`. By default an action's parameters go under its type.
+    """
     entities: dict[str, dict[str, Any]] = {entity: {} for entity in strategy.entities}
     for entity in entities:
         for action in strategy.actions:

@@ -14,7 +14,12 @@ BUILT_IN = ("ultrasonic-latency",)
 
 
 def load_strategy(source: str | Path, *, folder: Path = Path()) -> Strategy:
-    """The strategy in a .json or .toml file, whose path is relative to `folder`, or a built-in one."""
+    """The `Strategy` in a file.
+
+    Args:
+        source: The path of a .json or .toml file, or a built-in name.
+        folder: Where a relative path starts; by default the working folder.
+    """
     path = folder / Path(source).expanduser()
     if not path.suffix and len(Path(source).parts) == 1 and not path.is_file():
         if str(source) not in BUILT_IN:
@@ -28,7 +33,12 @@ def load_strategy(source: str | Path, *, folder: Path = Path()) -> Strategy:
 
 
 def save_strategy(strategy: Strategy, path: str | Path) -> None:
-    """Write JSON or TOML, as the path's ending says."""
+    """Write a strategy to a file.
+
+    Args:
+        strategy: The `Strategy`.
+        path: The file, which ends in .json or .toml.
+    """
     path, content = Path(path), strategy.model_dump(mode="json", exclude_none=True)
     if _is_json(path):
         write_text(path, json.dumps(content, indent=2, ensure_ascii=False) + "\n")

@@ -28,11 +28,23 @@ class GoalSatisfaction:
 
 @dataclass(frozen=True)
 class Satisfaction:
-    satisfaction: float  # the share of instants at which every goal held, of those where all were measured
+    """What `check_strategy` found.
+
+    Attributes:
+        satisfaction: The share of instants at which every goal held, of those where all were measured.
+        instants: How many of those there are.
+        required: The share that is needed.
+        verify_again: Whether the satisfaction is below it.
+        below_since: The second from which the running share has stayed below it, or None.
+        goals: For each `goal`, its own `satisfaction`, `instants` and `worst` measurement.
+        notes: What was left out, and why.
+    """
+
+    satisfaction: float
     instants: int
     required: float
     verify_again: bool
-    below_since: float | None  # the second from which the running share has stayed below `required`
+    below_since: float | None
     goals: list[GoalSatisfaction]
     notes: list[str]
 
@@ -44,10 +56,14 @@ def check_strategy(
     required: float = REQUIRED_SATISFACTION,
     settings: Mapping[str, Any] | None = None,
 ) -> Satisfaction:
-    """Judge a deployment by the rows of a table that lie in its period and are about its entities.
+    """Judge a deployed strategy by its telemetry, as `optikit strategy check` does. Returns a `Satisfaction`.
 
-    In `settings`, `time` and `entity` name those columns, and `encoding`, `separator`, `decimal`,
-    `header_row` and `skip_rows` settle a file that leaves doubt.
+    Args:
+        strategy: The `Strategy`.
+        telemetry: The path of a table. Only rows in the strategy's period and about its entities count.
+        required: The share of instants at which the goals must hold.
+        settings: `time` and `entity` name those columns, and `encoding`, `separator`, `decimal`, `header_row`
+            and `skip_rows` settle a file that leaves doubt.
     """
     from optikit.strategy.telemetry import TelemetrySettings, read_telemetry  # it loads pandas
 

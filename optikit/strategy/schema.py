@@ -49,7 +49,13 @@ def _plain_operator(given: Any) -> Any:
 
 
 class Goal(Settings):
-    """A bound on a metric. The text `latency < 15` is read as one."""
+    """A bound on a metric. The text `latency < 15` is read as one.
+
+    Args:
+        metric: The metric's name.
+        operator: "<", "<=", ">" or ">=".
+        value: The threshold, in the unit of your records and telemetry.
+    """
 
     metric: Name
     operator: Annotated[Literal["<", "<=", ">", ">="], BeforeValidator(_plain_operator)]
@@ -73,7 +79,12 @@ class Goal(Settings):
 
 
 class Action(Settings):
-    """Something done to each entity. The text `qos_adjustment(priority=5)` is read as one."""
+    """Something done to each entity. The text `qos_adjustment(priority=5)` is read as one.
+
+    Args:
+        type: The action's name.
+        params: Its parameters, each a number, text, True or False.
+    """
 
     type: Name
     params: dict[Name, Any] = Field(default_factory=dict, max_length=MAX_ITEMS)
@@ -98,10 +109,15 @@ class Action(Settings):
 
 
 class Period(Settings):
-    """Seconds after deployment, both ends included. `600` and `[0, 600]` are read as one."""
+    """Seconds after deployment, both ends included. `600` and `[0, 600]` are read as one.
+
+    Args:
+        start: The first second.
+        end: The last second, or None for until further notice.
+    """
 
     start: float = Field(default=0.0, ge=0)
-    end: float | None = None  # None: until further notice
+    end: float | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -129,7 +145,18 @@ class Period(Settings):
 
 
 class Strategy(Settings):
-    """Goals for some entities, and the actions meant to meet them. With no action, nothing is changed."""
+    """Goals for some entities, and the actions meant to meet them.
+
+    Args:
+        user: Who asks.
+        goals: One or more `Goal`s.
+        entities: The names of what the goals and the actions apply to.
+        actions: Any `Action`s. With none, nothing is changed.
+        period: The `Period` in which the goals should hold.
+
+    Methods:
+        parse
+    """
 
     user: Name | None = None
     goals: Annotated[tuple[Goal, ...], ONE_OR_SEVERAL] = Field(max_length=MAX_ITEMS)

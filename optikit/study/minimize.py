@@ -47,13 +47,35 @@ def minimize(
     retries: int = 2,
     go_on: bool = False,
 ) -> Result:
-    """Search `space` for the best value of `objective`, which may bring its own space.
+    """Search for the best configuration, and return a `Result`.
 
-    `budget` counts evaluations, `trainings` the distinct loss keys among them, and `total_rounds` their
-    rounds. A `noisy` function is called as `f(params, seed=k)`. `widen` names the ranges that may grow.
-    `callback` sees each trial in order and stops the run by returning True. With a `store`, the same call
-    resumes; `name` and `version` then say which objective this is. Raises `NoResultError` if every evaluation
-    fails.
+    Raises `NoResultError` if every evaluation fails.
+
+    Args:
+        objective: An `Objective`, or a function from a dict of parameters to a float, an `Evaluation`, or
+            None for a failure.
+        space: The parameters. A function needs them; for an `Objective` they replace its own.
+        optimizer: An optimizer's name, or a subclass of `Optimizer`.
+        budget: The most evaluations, the first population included.
+        trainings: The most distinct trainings, whether or not the loss table already holds them.
+        total_rounds: The most rounds over all those trainings.
+        seed: Drives the search, and not the training.
+        noisy: Whether to call the function as `f(params, seed=k)`. A repeat counts in the budget.
+        widen: The ranges that may grow when their edge wins: a list of names, a dict of outer bounds, or
+            True.
+        direction: "minimize", or "maximize" for a plain objective.
+        limits: Bounds on metrics, as in `{"time": {"max": 3000}}`.
+        initial: Configurations to evaluate first, within the budget.
+        callback: Called with each `Trial` in order. It stops the run by returning True.
+        optimizer_settings: The algorithm's own settings.
+        workers: How many processes evaluate at once. The trials do not depend on it.
+        client: A `distributed.Client`, whose workers then do the evaluations.
+        store: A file that keeps every trial, so that the same call resumes.
+        name, version: Which objective this is. A store resumes only while both stay the same.
+        timeout: The seconds after which an evaluation is killed and counts as failed.
+        time_limit: The seconds after which the run stops with what it has.
+        retries: How often an evaluation is tried again after its worker dies.
+        go_on: Whether to hand the stored trials to a fresh optimizer if the algorithm has changed since.
     """
     objective, first_space = widened(_as_objective(objective, space, name, version, noisy), widen)
     plan = RunPlan(

@@ -34,15 +34,25 @@ Outcome = Trial | Evaluation
 
 @dataclass(frozen=True)
 class Recommended:
-    """A configuration, its `expected` score over seeds, and a 90% `interval` for that."""
+    """The configuration with the best expected score over training seeds.
+
+    Attributes:
+        params: The configuration.
+        expected: Its mean score over seeds.
+        interval: A 90% interval for that mean, as (low, high). A single new training varies more.
+        metrics: The means of its metrics.
+        seeds: The fresh seeds behind the estimate; 0 where it is a model's, or nothing is random.
+        reached: The share of those seeds that get to the target, if there is one.
+        feasible: Whether it meets the limits on average, and any target more often than not.
+    """
 
     params: Params
     expected: float
     interval: Interval
     metrics: Mapping[str, float]
-    seeds: int  # the fresh ones behind the estimate; 0 where it is a model's, or nothing is random
-    reached: float | None = None  # the share of those seeds that get to the target, if there is one
-    feasible: bool = True  # whether it meets the limits on average, and any target more often than not
+    seeds: int
+    reached: float | None = None
+    feasible: bool = True
     trial: Trial = field(repr=False, kw_only=True)  # one of this configuration
 
 

@@ -23,7 +23,22 @@ Direction = Literal["minimize", "maximize"]
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Trial:
-    """One evaluation. A failure has `value` None and its reason in `error`."""
+    """One finished evaluation.
+
+    Attributes:
+        number: Its place in the run, from 0.
+        params: The configuration.
+        rounds, seed: The training that the optimizer asked for, or None for the objective's own.
+        request: What was proposed, as a `Request`. Evaluating it gives this trial again.
+        value: The score, or None for a failure.
+        metrics: Further numbers by name, such as "loss" and "time".
+        error: Why it failed, or None.
+        feasible: Whether it succeeded and meets the limits.
+        violation: The sum of each excess over a limit, as a share of that limit.
+        trainings: The run's distinct trainings so far.
+        trained: Whether it paid for a training; False where the loss table answered.
+        seconds: What its training took whenever it ran, or what a plain evaluation took.
+    """
 
     number: int
     space: Space
@@ -32,11 +47,11 @@ class Trial:
     metrics: Mapping[str, float]
     violation: float = 0.0
     error: str | None = None
-    trainings: int = 0  # distinct loss keys of the run so far
-    seconds: float = 0.0  # what its training took whenever it ran, or what a plain evaluation took
-    trained: bool = False  # False where the loss table answered
-    rounds: int | None = None  # as the optimizer asked; None for the objective's own
-    seed: int | None = None  # the training seed, likewise
+    trainings: int = 0
+    seconds: float = 0.0
+    trained: bool = False
+    rounds: int | None = None
+    seed: int | None = None
     rounds_param: str | None = None
     curves: Mapping[str, Sequence[float]] | None = None  # kept where a replay needs them
 
@@ -95,12 +110,26 @@ class Trial:
 
 @dataclass(frozen=True)
 class Result:
-    """A run's trials in order, and why it stopped: budget, trainings, exhausted, callback or time_limit."""
+    """What `minimize` returns.
+
+    Attributes:
+        recommended: The configuration with the best expected score over seeds, as a `Recommended`.
+        best: The best single `Trial` that meets the limits or, if none does, the nearest.
+        trials: Every `Trial`, in order.
+        stopped_by: "budget", "trainings", "total_rounds", "exhausted", "callback" or "time_limit".
+        trainings: The distinct trainings that the run needed.
+        trained: How many of those it paid for.
+        table_hits: The evaluations that the loss table answered.
+        time_calls: The calls of `time` that the optimizer made outside evaluations.
+
+    Methods:
+        pareto_front, to_dataframe
+    """
 
     trials: list[Trial] = field(repr=False)
-    stopped_by: StopReason | None  # None for a stored run that was interrupted
+    stopped_by: StopReason | None
     direction: Direction = "minimize"
-    time_calls: int = 0  # calls of the time function that the optimizer made outside evaluations
+    time_calls: int = 0
     definition: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)  # as it is stored
 
     @cached_property
@@ -143,6 +172,9 @@ class Result:
         """The feasible trials that no other beats on both `metrics`, from the lowest first metric upward.
 
         An objective that reports no metrics has one aim, so its front is its best trial.
+
+        Args:
+            metrics: The names of two metrics, both to be minimised.
         """
         if len(metrics) != 2:
             raise InputError(f"a Pareto front takes two metrics, got {len(metrics)}")

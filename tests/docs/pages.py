@@ -2,11 +2,14 @@ import re
 
 from tests.conftest import REPOSITORY
 
-PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+DOCS = REPOSITORY / "docs"
+README = REPOSITORY / "README.md"
+PAGES = [README, *sorted(DOCS.rglob("*.md"))]
 
 
 def read(name):
-    return next(page for page in PAGES if page.name == name).read_text(encoding="utf-8")
+    """The README, or a page by its path within docs/."""
+    return (README if name == README.name else DOCS / name).read_text(encoding="utf-8")
 
 
 def blocks(name, language):

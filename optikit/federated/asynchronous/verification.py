@@ -61,19 +61,35 @@ class Participant:
 
 @dataclass(frozen=True)
 class Verdict:
+    """What `verify_strategy` decided.
+
+    Attributes:
+        approved: Whether the strategy may be deployed.
+        score: Its deployability, which is the predicted satisfaction of its weakest entity.
+        required: The score that is needed.
+        entities: Each entity's predicted satisfaction.
+        nodes: Each node's scores, and whether and why it took part.
+        model: The model's R², MAE and RMSE on held-out records with goals of this kind.
+        notes: Reservations, and an action that may help a rejected strategy.
+
+    Methods:
+        to_dict
+    """
+
     strategy: Strategy
     approved: bool
-    score: float  # deployability: the predicted satisfaction of the weakest entity
+    score: float
     required: float
     entities: dict[str, float]
     nodes: list[Participant]
-    model: dict[str, float]  # R², MAE and RMSE on held-out records with goals of this kind
+    model: dict[str, float]
     elapsed: float  # on the simulated clock
     time_unit: str
     simulated: bool  # whether the records are
     notes: list[str]
 
     def to_dict(self) -> dict[str, Any]:
+        """The verdict as plain values, as `--json` prints it."""
         return asdict(self) | {"strategy": self.strategy.model_dump(mode="json", exclude_none=True)}
 
 
@@ -83,9 +99,12 @@ def verify_strategy(
     network: ManagedNetwork | str | Path | None = None,
     settings: Mapping[str, Any] | None = None,
 ) -> Verdict:
-    """Whether `strategy` would meet its goals on `network`: a file's path, or the built-in simulated one.
+    """Have a network's nodes judge a strategy, as `optikit strategy verify` does. Returns a `Verdict`.
 
-    `settings` may hold `required`, `min_r2`, `seed`, `conditions`, and the tables `model` and `training`.
+    Args:
+        strategy: The `Strategy`.
+        network: The path of a network file; by default the built-in simulated network.
+        settings: Any of `required`, `min_r2`, `seed`, `conditions`, and the tables `model` and `training`.
     """
     network = network if isinstance(network, ManagedNetwork) else load_network(network)
     chosen = _with_defaults(settings or {})

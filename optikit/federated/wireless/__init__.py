@@ -1,4 +1,8 @@
-"""Federated rounds over a fading radio link: quantized updates, a shared band, and their policies."""
+"""Federated rounds over a fading radio link: quantized updates, a shared band, and their policies.
+
+Attributes:
+    Policy: The type of a function from an `Observation` to an `Action`.
+"""
 
 from optikit.federated.quantizer import levels_for, quantize, upload_bits
 from optikit.federated.wireless.controller import Controller

@@ -44,14 +44,24 @@ class Scope(Settings):
 
 @dataclass(eq=False)
 class Controller:
-    """Called as a policy, it acts as it has learnt to, without noise. `online()` goes on learning."""
+    """The DDPG policy. Called with an `Observation`, it acts as it has learnt to, without noise.
+
+    Methods:
+        untrained, online, save, load
+    """
 
     agent: Agent
     scope: Scope
 
     @classmethod
     def untrained(cls, system: System, *, seed: int = 0, settings: AgentSettings | None = None) -> Self:
-        """The published networks and settings, with random weights."""
+        """A controller with the published networks and random weights.
+
+        Args:
+            system: A wireless objective's `system()`.
+            seed: Drives the weights and the exploration.
+            settings: The agent's settings. Leave it out for the published ones.
+        """
         check_steerable(system)
         sizes = state_size(system.clients_per_round), action_size(system.clients_per_round)
         return cls(
@@ -62,7 +72,7 @@ class Controller:
         return decode_action(self.agent.act(self.state(seen), explore=False), seen)
 
     def online(self) -> Policy:
-        """Algorithm 1: a policy that explores, and updates this controller once after each round."""
+        """A policy that explores, and updates this controller once after each round (Algorithm 1)."""
         self.scope = self.scope.model_copy(update={"reads_loss": True})
         return _Online(self)
 
@@ -83,7 +93,11 @@ class Controller:
         return hashlib.sha256(header + self.agent.actor.parameters.tobytes()).hexdigest()
 
     def save(self, path: str | Path) -> None:
-        """Write an .npz archive of numbers and JSON. An older file is replaced only by a complete one."""
+        """Write an .npz archive of numbers and JSON.
+
+        Args:
+            path: The file. An older one is replaced only by a complete one.
+        """
         draft = Path(f"{path}.partial")
         try:
             draft.touch()
@@ -99,7 +113,12 @@ class Controller:
 
     @classmethod
     def load(cls, path: str | Path, *, seed: int = 0) -> Self:
-        """A saved controller. `seed` drives its exploration, if it goes on learning."""
+        """A saved controller.
+
+        Args:
+            path: The file that `save` wrote.
+            seed: Drives its exploration, if it goes on learning.
+        """
         with located(Path(path)):
             scope = _read_scope(path)
         agent, count = load_agent(path, generator(seed, "controller")), scope.clients_per_round

@@ -42,9 +42,13 @@ class AdaQuantFL:
 
 
 def exact_optimum(seen: Observation) -> Action:
-    """The best of every pair of steps and bits, each with the shares at which all clients finish together.
+    """The policy with the best published reward.
 
+    It tries every pair of steps and bits, each with the shares at which all clients finish together.
     Processors run at the top frequency, unless energy has a price.
+
+    Args:
+        seen: The round's `Observation`.
     """
     system, links, radio = seen.system, seen.links, seen.system.radio
     all_levels = 2 ** np.arange(1, system.reward.max_bits + 1) - 1

@@ -28,9 +28,15 @@ def pretrain_controller(
     seed: int = 0,
     progress: Callable[[int], object] | None = None,
 ) -> Controller:
-    """A controller trained for the published reward, on channels that no training seed can draw.
+    """A `Controller` trained for the published reward, on channels that no training seed can draw.
 
-    It has never seen a loss, and does not read one. `progress` is told how many updates are done.
+    It has never seen a loss, and does not read one.
+
+    Args:
+        system: A wireless objective's `system()`.
+        updates: How many updates the agent gets.
+        seed: Drives its weights, its exploration and those channels.
+        progress: A function that is told how many updates are done.
     """
     updates = whole_number("updates", updates, least=1, most=MAX_UPDATES)
     seed = whole_number("seed", seed, least=0)

@@ -21,7 +21,14 @@ from optikit.federated.wireless.system import Action, Observation, Outcome, Poli
 def simulate(
     system: System, policy: Policy, *, rounds: int, allocation: Allocation = "policy"
 ) -> list[Outcome]:
-    """Rounds on the clock alone. Nothing is trained, so the policy sees NaN for the loss."""
+    """A list of `Outcome`s from the clock alone. Nothing is trained, so the policy sees NaN for the loss.
+
+    Args:
+        system: A wireless objective's `system()`.
+        policy: A function from an `Observation` to an `Action`.
+        rounds: How many to simulate.
+        allocation: The name of a rule that replaces the policy's shares and frequencies.
+    """
     return replay(
         system, policy, [(math.nan, math.nan)] * whole_number("rounds", rounds, least=1), allocation
     )

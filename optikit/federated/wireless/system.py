@@ -18,12 +18,19 @@ from optikit.schedule.workload import draw_participants
 @storable
 @dataclass(frozen=True, eq=False)
 class Action:
-    """One round's choices. `shares` and `frequencies_mhz` follow the order of the round's clients."""
+    """A policy's choices for one round. Lists follow the order of `links.clients`.
+
+    Args:
+        steps: The local steps of each client.
+        levels: The quantizer's levels, as from `levels_for(bits)`. None sends plain floats.
+        shares: Each client's share of the band, above 0 and at most 1 in all. None gives equal shares.
+        frequencies_mhz: Each client's processor frequency. None gives the top frequency.
+    """
 
     steps: int
-    levels: int | None  # of the quantizer, as from `levels_for(bits)`; None sends plain floats
-    shares: ArrayLike | None = None  # of the band; None for equal shares
-    frequencies_mhz: ArrayLike | None = None  # None for the top frequency
+    levels: int | None
+    shares: ArrayLike | None = None
+    frequencies_mhz: ArrayLike | None = None
 
     @property
     def bits(self) -> int:
@@ -34,18 +41,29 @@ class Action:
 @storable
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """A round that is over."""
+    """A round that is over.
+
+    Attributes:
+        links: Its clients and their channels, as in an `Observation`.
+        action: The `Action` as the policy chose it.
+        shares, frequencies_mhz: As they were used, which an allocation rule may have changed.
+        compute_times, upload_times: Each client's, in seconds.
+        time: The round's length in seconds.
+        bits_sent, energy: The totals of all clients.
+        loss_before, loss_after: The mean loss of the round's clients, on their own data.
+        reward: What the objective's `[reward]` makes of the round.
+    """
 
     links: Links
-    action: Action  # as the policy chose it
-    shares: Reals  # as they were used, which an allocation rule may have changed
+    action: Action
+    shares: Reals
     frequencies_mhz: Reals
     compute_times: Reals
     upload_times: Reals
     time: float
-    bits_sent: int  # by all clients
+    bits_sent: int
     energy: float
-    loss_before: float  # the mean over the round's clients, on their own data
+    loss_before: float
     loss_after: float
     reward: float
 
@@ -103,12 +121,20 @@ class System:
 
 @dataclass(frozen=True, eq=False)
 class Observation:
-    """What is known when a round begins."""
+    """What a policy knows when a round begins.
+
+    Attributes:
+        system: The `radio` and `reward` settings, the training `seed`, and `payload(levels)` in bits.
+        links: The round's `clients`, with their `snr` (a ratio), `rates` (bits a second on the whole band)
+            and `step_cycles`.
+        loss: The global model's mean loss over those clients; NaN where nothing is trained.
+        history: An `Outcome` for each earlier round.
+    """
 
     system: System
     links: Links
-    loss: float  # the global model's mean loss over this round's clients; NaN where nothing is trained
-    history: Sequence[Outcome]  # every earlier round
+    loss: float
+    history: Sequence[Outcome]
 
 
 Policy = Callable[[Observation], Action]
@@ -127,10 +153,18 @@ def convergence_bound(
     clients: int,
     clients_per_round: int,
 ) -> Any:
-    """The published bound on the least squared gradient norm within `horizon` seconds of such rounds.
+    """The published bound on the least squared gradient norm after training with such rounds.
 
-    `loss_drop` is the first loss less the least possible. `levels` is None for unquantized updates. With
-    buckets, `parameters` is the bucket's size. The first three arguments may be arrays.
+    Args:
+        steps: The local steps of a round. This and the next two may be arrays.
+        levels: The quantizer's levels, or None for unquantized updates.
+        round_time: The seconds that a round takes.
+        horizon: The seconds of the whole training.
+        loss_drop: The first loss less the least possible.
+        smoothness: The Lipschitz constant L of the loss's gradient.
+        learning_rate: That of the clients.
+        parameters: The weights under one norm: the model's, or one bucket's.
+        clients, clients_per_round: How many there are, and how many take part in a round.
     """
     tau, gamma = np.asarray(steps, float), np.asarray(np.inf if levels is None else levels, float)
     if not (tau.min() >= 1 and gamma.min() >= 1 and horizon > 0):
