@@ -40,6 +40,18 @@ class Coding:
     def of_distributions(cls, distributions: Mapping[str, BaseDistribution]) -> Self:
         return cls(Space({name: _dimension(one) for name, one in distributions.items()}), dict(distributions))
 
+    def for_sampling(self) -> Self:
+        """Itself, unless Optuna's arithmetic would overflow in a range, or round it to nothing."""
+        for name, each in self.space.items():
+            if isinstance(each, Float) and each.count > 1:
+                width = math.log(each.high) - math.log(each.low) if each.log else each.high - each.low
+                if not 0 < width < math.inf:
+                    fault = "wide" if width else "narrow"
+                    raise InputError(
+                        f"the range {each.low:g}..{each.high:g} is too {fault} for Optuna", key=name
+                    )
+        return self
+
     def to_optuna(self, params: Mapping[str, Any]) -> dict[str, Any]:
         """Optuna's values for the parameters that are given. An inactive one is absent on both sides."""
         return {

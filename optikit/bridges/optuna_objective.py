@@ -37,7 +37,7 @@ class OptunaObjective:
         limits: Mapping[str, Any] | None = None,
     ) -> None:
         self._limited = LimitedObjective(objective, metrics, limits)
-        self._coding = Coding.of_space(objective.space)
+        self._coding = Coding.of_space(objective.space).for_sampling()
 
     def __call__(self, trial: optuna.Trial) -> float | list[float]:
         params = self._coding.suggest(trial)

@@ -17,9 +17,10 @@ from optikit.core.errors import InputError
 from optikit.core.evaluation import Evaluation
 from optikit.optimizers.base import Optimizer
 from optikit.optimizers.problem import Problem
-from optikit.space import Params
+from optikit.space import Int, Params
 
 USUAL_STARTUP_TRIALS = 10
+MOST_LISTED_WHOLE_NUMBERS = 10**8
 MOST_WARM_STARTED_PARAMETERS = 100  # beyond, the determinant that Optuna's warm start takes underflows
 
 PastTrial = tuple[dict[str, Any], Evaluation]  # a trial's parameters in Optuna's terms, and its result
@@ -35,7 +36,7 @@ class OptunaOptimizer(Optimizer):
 
     def __init__(self, problem: Problem, settings: Any) -> None:
         super().__init__(problem, settings)
-        self.coding = Coding.of_space(self.space, choices_as_numbers=self.choices_as_numbers)
+        self.coding = Coding.of_space(self.space, choices_as_numbers=self.choices_as_numbers).for_sampling()
         self.past: list[PastTrial] = []
         self._omits_inactive = self.knows_conditions and self.space.is_conditional
         self._study: optuna.Study | None = None
@@ -138,6 +139,13 @@ class Tpe(ModelBased):
 class GaussianProcess(ModelBased):
     class Settings(ModelBased.Settings):
         deterministic_objective: bool | None = None
+
+    def __init__(self, problem: Problem, settings: Any) -> None:
+        super().__init__(problem, settings)
+        for name, each in self.space.items():
+            if isinstance(each, Int) and each.count > MOST_LISTED_WHOLE_NUMBERS:
+                cause = f"Optuna would list all {each.count:,} values in memory; make it a Float and round it"
+                raise InputError(cause, key=name)
 
     def sampler(self, seed: int) -> BaseSampler:
         return GPSampler(seed=seed, **self.arguments())

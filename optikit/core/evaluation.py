@@ -41,6 +41,7 @@ class Evaluation:
         object.__setattr__(self, "value", value)
         metrics = {str(name): as_float(f"the metric {name}", x) for name, x in self.metrics.items()}
         object.__setattr__(self, "metrics", metrics)
+        object.__setattr__(self, "violation", as_float("the violation", self.violation))
         if not self.violation >= 0:
             raise InputError(f"a violation is zero or more, got {self.violation}")
 
@@ -59,14 +60,26 @@ def as_evaluation(result: Any) -> Evaluation:
 
 
 def as_float(what: str, number: Any) -> float:
+    """Also of an array, tensor or list that holds one number."""
     if type(number) is float:
         return number
     try:
-        if not isinstance(number, str | bytes):
-            return float(number)
+        inner = _only_item(number)
+        if not isinstance(inner, str | bytes):
+            return float(inner)
+    except OverflowError:
+        return math.inf if inner > 0 else -math.inf
     except (TypeError, ValueError):
         pass
     raise InputError(f"{what} must be one number, got {number!r:.60}")
+
+
+def _only_item(held: Any) -> Any:
+    if isinstance(held, list | tuple) and len(held) == 1:
+        return _only_item(held[0])
+    if hasattr(held, "to_numpy"):  # a series or a frame
+        held = held.to_numpy()
+    return held.item() if hasattr(held, "item") and math.prod(getattr(held, "shape", ())) == 1 else held
 
 
 def as_curve(what: str, numbers: Any) -> list[float] | None:

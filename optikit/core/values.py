@@ -1,10 +1,13 @@
 """Single values: checked on the way in, and written as JSON that is the same in every process."""
 
+import copy
 import functools
 import hashlib
 import json
 import math
+import operator
 import re
+from collections import deque
 from collections.abc import Mapping, Set
 from numbers import Integral, Real
 from typing import Any
@@ -31,6 +34,30 @@ def plain(value: Any) -> Any:
     return getattr(value, "__qualname__", None) or re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
 
 
+def detached(value: Any) -> Any:
+    """A copy of the lists, dicts, sets and arrays in `value`. Any other object stays the one it is."""
+    if type(value) in (list, tuple):
+        items = [detached(item) for item in value]
+        unchanged = type(value) is tuple and all(map(operator.is_, items, value))
+        return value if unchanged else type(value)(items)
+    if isinstance(value, dict):
+        other = copy.copy(value)
+        other.update({key: own for key, item in value.items() if (own := detached(item)) is not item})
+        return other
+    return copy.copy(value) if type(value) in (set, deque, bytearray, np.ndarray) else value
+
+
+def is_copy(value: Any, original: Any) -> bool:
+    """Whether `detached` could have made `value` of `original`."""
+    if value is original or type(value) is not type(original):
+        return value is original
+    if isinstance(value, dict):
+        return is_copy([*value.items()], [*original.items()])
+    if isinstance(value, list | tuple | deque):
+        return len(value) == len(original) and all(map(is_copy, value, original))
+    return isinstance(value, set | bytearray | np.ndarray) and plain(value) == plain(original)
+
+
 def strict_json(content: Any) -> Any:
     """As `plain`, with None for NaN and the infinities, which JSON lacks."""
     content = plain(content)
@@ -43,6 +70,8 @@ def strict_json(content: Any) -> Any:
 
 def whole_number(name: str, value: object, *, least: int | None = None, most: int | None = None) -> int:
     """`value` as an int within its limits, or an error that names it."""
+    if isinstance(value, np.ndarray | np.floating) and not value.ndim:
+        value = value.item()
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     if isinstance(value, bool) or not isinstance(value, int | Integral):
@@ -59,6 +88,8 @@ def finite_number(
     name: str, value: object, *, least: float | None = None, most: float | None = None
 ) -> float:
     """`value` as a finite float, or an error that names it."""
+    if isinstance(value, np.ndarray) and not value.ndim:
+        value = value.item()
     if isinstance(value, bool) or not isinstance(value, float | Real) or not math.isfinite(value):
         raise InputError(f"{name} must be a finite number, got {value!r}", name=name)
     if least is not None and value < least:

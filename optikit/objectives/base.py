@@ -2,7 +2,6 @@
 
 import copy
 import hashlib
-import inspect
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -15,6 +14,7 @@ from optikit.core.errors import InputError
 from optikit.core.evaluation import Evaluation, as_curve, as_evaluation
 from optikit.core.randomness import MAX_SEED
 from optikit.core.values import plain, whole_number
+from optikit.objectives.calling import call, check_callable
 from optikit.space import Params, Space
 from optikit.space.space import as_space
 
@@ -117,35 +117,19 @@ class FunctionObjective(Objective):
         if not callable(function):
             raise InputError(f"the objective must be a function, got {function!r:.60}")
         super().__init__(space, name=name, version=version)
-        self.function, self.takes_seed = function, check_noisy(noisy, function)
+        self.function, self.takes_seed = function, check_callable(function, noisy)
 
     def evaluate(self, params: Mapping[str, Any] | Request) -> Evaluation:
         request = params if isinstance(params, Request) else Request(dict(params))
+        given = self.space.detached(self.space.active(request.params))
         if not self.takes_seed:
-            return as_evaluation(self.function(self.space.active(request.params)))
-        result = self.function(self.space.active(request.params), seed=request.seed or 0)
+            return as_evaluation(call(self.function, given))
+        result = call(self.function, given, seed=request.seed or 0)
         curve = as_curve("the value", result)
         return Evaluation(curve[-1], curves={"value": curve}) if curve else as_evaluation(result)
 
     def identity(self) -> dict[str, Any]:
         return {"objective": self.name or function_name(self.function), "version": self.version}
-
-
-def check_noisy(noisy: object, function: Callable[..., Any]) -> bool:
-    """`noisy`, unless the function cannot take the seed that it would be given."""
-    if not isinstance(noisy, bool):
-        raise InputError(f"should be True or False, got {noisy!r:.60}", key="noisy")
-    try:
-        if noisy:
-            inspect.signature(function).bind({}, seed=0)
-    except TypeError:
-        name = getattr(function, "__name__", "the function")
-        raise InputError(
-            f"{name} takes no seed, but would be called as f(params, seed=k)", key="noisy"
-        ) from None
-    except ValueError:
-        pass  # compiled code has no signature to check
-    return noisy
 
 
 def function_name(function: Callable[..., Any]) -> str:

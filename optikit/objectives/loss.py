@@ -12,7 +12,8 @@ from optikit.cache.table import LossKey, Training
 from optikit.core.errors import InputError
 from optikit.core.evaluation import as_curve, as_float
 from optikit.core.fingerprints import fingerprint, is_plain, names_itself
-from optikit.core.values import digest_of, plain
+from optikit.core.values import detached, digest_of, plain
+from optikit.objectives.calling import call
 from optikit.space import Params
 
 
@@ -79,7 +80,8 @@ class FunctionLoss(Loss):
 
     def train(self, job: Job) -> Training:
         started = time.perf_counter()
-        result = self.function(dict(job.params), **({"seed": job.seed or self.seed} if self._noisy else {}))
+        seeded = {"seed": job.seed or self.seed} if self._noisy else {}
+        result = call(self.function, detached(job.params), **seeded)
         metrics = (
             {str(name): x for name, x in result.items()} if isinstance(result, Mapping) else {"loss": result}
         )

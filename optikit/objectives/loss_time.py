@@ -11,7 +11,8 @@ from optikit.cache.table import DiskTable, LossKey, LossTable, MemoryTable, Trai
 from optikit.core.errors import InputError, located, unknown
 from optikit.core.evaluation import Evaluation, as_float
 from optikit.core.values import finite_number
-from optikit.objectives.base import Objective, Request, check_noisy, function_name
+from optikit.objectives.base import Objective, Request, function_name
+from optikit.objectives.calling import check_callable
 from optikit.objectives.loss import FunctionLoss, Job, Loss
 from optikit.objectives.target import Target
 from optikit.space import Choice, Fixed, Int, Params, Space
@@ -90,7 +91,7 @@ class LossTimeObjective(Objective):
         if isinstance(loss_params, str):
             raise InputError(f'loss_params must be a list of names, such as ["{loss_params}"]')
         if not isinstance(loss, Loss):
-            noisy = check_noisy(noisy, loss)
+            noisy = check_callable(loss, noisy)
         self.loss = (
             loss
             if isinstance(loss, Loss)
@@ -268,7 +269,7 @@ class LossTimeObjective(Objective):
             self.allowed_rounds()
 
     def _time(self, params: Params, seed: int | None) -> Any:
-        return self.time(params)
+        return self.time(self.space.detached(params))
 
     def _fetch(self, job: Job, key: LossKey) -> Training:
         """The table's entry: found, trained here, or awaited from whoever is training it."""

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, ClassVar
 
@@ -24,6 +24,7 @@ class StopReason(StrEnum):
     EXHAUSTED = "exhausted"
     CALLBACK = "callback"
     TIME_LIMIT = "time_limit"
+    FAULT = "fault"  # nothing had succeeded, and the objective kept raising
 
     @property
     def is_final(self) -> bool:
@@ -50,10 +51,7 @@ class Candidate:
     trainings: int = 0  # distinct loss keys so far, this candidate's included
     rounds: int | None = None
     seed: int | None = None
-
-    @property
-    def request(self) -> Request:
-        return Request(self.params, self.rounds, self.seed)
+    request: Request = field(repr=False, kw_only=True)  # as proposed, whatever is done to `params`
 
 
 class Optimizer(ABC):
@@ -203,15 +201,9 @@ class Optimizer(ABC):
             if self._counts_keys and (reached := self._charge(request, enforce=True)):
                 self.stopped_by = reached
                 break
-            batch.append(
-                Candidate(
-                    self.evaluations,
-                    self.space.active(request.params),
-                    self.trainings,
-                    request.rounds,
-                    request.seed,
-                )
-            )
+            request = Request(self.space.active(request.params), request.rounds, request.seed)
+            own = (self.space.detached(request.params), self.trainings, request.rounds, request.seed)
+            batch.append(Candidate(self.evaluations, *own, request=request))
             self.evaluations += 1
         if self._starting_points:
             self.adopted = [candidate.request for candidate in batch]

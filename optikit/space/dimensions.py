@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from optikit.core.errors import InputError, unknown
 from optikit.core.fingerprints import fingerprint, is_plain
-from optikit.core.values import finite_number, plain, whole_number
+from optikit.core.values import finite_number, is_copy, plain, whole_number
 from optikit.space.priority import check_permutation, replace_repeats
 
 Units = NDArray[np.float64]
@@ -100,6 +100,7 @@ class Float(Dimension):
         super().__post_init__()
         object.__setattr__(self, "low", finite_number("low", self.low))
         object.__setattr__(self, "high", finite_number("high", self.high))
+        object.__setattr__(self, "log", plain(self.log))
         _check_range(self.low, self.high, self.log)
 
     @property
@@ -153,6 +154,7 @@ class Int(Dimension):
         for name, least in (("low", -MAX_WHOLE_NUMBER), ("high", -MAX_WHOLE_NUMBER), ("step", 1)):
             number = whole_number(name, getattr(self, name), least=least, most=MAX_WHOLE_NUMBER)
             object.__setattr__(self, name, number)
+        object.__setattr__(self, "log", plain(self.log))
         _check_range(self.low, self.high, self.log)
 
     @property
@@ -229,7 +231,10 @@ class Choice(Dimension):
         for position, option in enumerate(self.values):
             if option is value:
                 return position
-        equal = [position for position, option in enumerate(self.values) if plain(option) == plain(value)]
+        equal = [position for position, option in enumerate(self.values) if is_copy(value, option)]
+        equal = equal or [
+            position for position, option in enumerate(self.values) if plain(option) == plain(value)
+        ]
         if not equal:
             raise unknown("value", value, map(str, self.values))
         return next((i for i in equal if type(self.values[i]) is type(value)), equal[0])

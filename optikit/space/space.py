@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from optikit.core.errors import InputError, unknown
+from optikit.core.values import detached
 from optikit.space.conditions import Conditions, check_values
 from optikit.space.dimensions import Dimension, Fixed, Permutation, Units
 
@@ -98,6 +99,14 @@ class Space(Mapping[str, Dimension]):
             return dict(params)
         inactive = self.conditions.inactive(params)
         return {name: value for name, value in params.items() if name not in inactive}
+
+    def detached(self, params: Mapping[str, Any]) -> Params:
+        """`params` for a user to have: changing a list or dict among them leaves the space as it is."""
+        return {**params, **{name: detached(params[name]) for name in self._changeable if name in params}}
+
+    @cached_property
+    def _changeable(self) -> list[str]:
+        return [name for name, each in self.items() if any(detached(x) is not x for x in each.options)]
 
     def middle(self, given: Mapping[str, Any] | None = None) -> Params:
         """The configuration with the `given` values, and any others in the middle of their ranges.

@@ -1,5 +1,6 @@
 """Workers on a Dask cluster. They share no disk with the driver, which keeps the store and the loss table."""
 
+import asyncio
 import logging
 import time
 import warnings
@@ -19,6 +20,7 @@ except ImportError:
 
 _CONNECT_SECONDS = 10
 _ROLL_CALL_SECONDS = 0.5
+_STOP_SECONDS = 1  # for an interrupted task to end
 _PATIENCE_SECONDS = 5  # before saying that there is no worker, or that one stays paused
 
 
@@ -67,18 +69,11 @@ class ClusterWorker(Worker):
                 raise WorkerLostError from None
 
     def kill(self) -> None:
-        """A thread cannot be stopped, so the worker is restarted, if it has a nanny to do that."""
         self._abandoned = True
-        self.installed.clear()
+        tokens, self.installed = list(self.installed), set()
         self._on_kill()
-        if self._future.done():
-            return
-        try:
-            with suppress(OSError, KeyError, RuntimeError):  # it is gone already, or slow to return
-                self._client.restart_workers([self.address], timeout=_CONNECT_SECONDS)
-        except ValueError:  # it has no nanny
-            return
-        self.cancel()
+        if not self._future.done() and not _stop_tasks(self._client, [self.address], tokens):
+            self.cancel()
 
     def cancel(self) -> None:
         """Dask would keep a pinned task for an address that has gone, and scale a cluster up for it."""
@@ -112,12 +107,15 @@ class ClusterPool(WorkerPool):
         if self._client.status != "running":
             return
         with suppress(OSError, RuntimeError):
-            self._client.cancel([job.future for job in self._jobs.values()])
             # A finished task too stays on the cluster until its future is collected, which may be much later.
             for worker in self._known.values():
                 worker.cancel()
             tokens = [token for token, _ in self._tokens.values()]
-            self._client.run(tasks.uninstall, tokens, on_error="ignore")
+            for at in _stop_tasks(self._client, list(self._known), tokens):
+                message = (
+                    "the Dask worker %s has no nanny to restart it; its task stops when its call returns"
+                )
+                logging.getLogger("optikit").warning(message, at)
 
     def _call_roll(self) -> None:
         try:
@@ -158,3 +156,28 @@ class ClusterPool(WorkerPool):
             logging.getLogger("optikit").warning(message, at)
         self._paused, self._stalled = paused, paused & self._paused
         self._next_pause_check = time.monotonic() + _PATIENCE_SECONDS
+
+
+def _stop_tasks(client: Any, addresses: list[str], tokens: list[str]) -> list[str]:
+    """Interrupt our tasks, and restart the workers on which that fails. Returns those that are still busy.
+
+    Dask cannot cancel a task that has begun, and a restart costs others what they keep on that worker.
+    """
+
+    async def stops(at: str) -> bool:
+        asked = client.run(tasks.abandon, tokens, _STOP_SECONDS, workers=[at], on_error="ignore")
+        try:
+            return bool((await asyncio.wait_for(asked, _STOP_SECONDS + _PATIENCE_SECONDS)).get(at, True))
+        except TimeoutError:  # a call that holds the interpreter's lock keeps the worker from answering
+            return False
+
+    async def ask_all() -> list[bool]:
+        return await asyncio.gather(*map(stops, present))
+
+    workers = client.scheduler_info(n_workers=-1)["workers"]
+    present = [at for at in addresses if at in workers]
+    busy = [at for at, stopped in zip(present, client.sync(ask_all), strict=True) if not stopped]
+    if nursed := [at for at in busy if workers[at]["nanny"]]:
+        with suppress(OSError, KeyError, RuntimeError):  # it is gone already, or slow to return
+            client.restart_workers(nursed, timeout=_CONNECT_SECONDS)
+    return [at for at in busy if at not in nursed]

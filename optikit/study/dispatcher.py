@@ -59,7 +59,8 @@ class Dispatcher:
     def evaluate(self, objective: Objective, request: Request, deliver: Callable[[Evaluated], None]) -> None:
         params = objective.params_of(request)
         if not isinstance(objective, LossTimeObjective):
-            asked = request if objective.takes_seed else params
+            params = objective.space.detached(params)
+            asked = replace(request, params=params) if objective.takes_seed else params
             task = Task(objective, "evaluate", asked, lambda outcome: deliver(_evaluated(outcome)))
             (self.pool.run_here if objective.cheap else self.pool.submit)(task)
             return

@@ -4,15 +4,18 @@ import copy
 import logging
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
+from numbers import Number
 from pathlib import Path
 from typing import Any
 
 from optikit.core.errors import InputError, ResumeError
 from optikit.core.values import whole_number
 from optikit.objectives.base import FunctionObjective, Objective
+from optikit.objectives.calling import OPTUNA_ADVICE
 from optikit.objectives.limits import parse_limits
 from optikit.optimizers.base import Optimizer, StopReason
 from optikit.optimizers.registry import names_own_class, optimizer_class
+from optikit.space import Fixed, Space
 from optikit.space.space import as_space
 from optikit.study.plan import RunPlan
 from optikit.study.result import Direction, Result, Trial
@@ -93,6 +96,7 @@ def minimize(
         first_space=first_space,
     )
     plan.build().close()
+    _point_out_ranges_taken_as_fixed(objective.space)
     safeguards = Safeguards.parse({"timeout": timeout, "time_limit": time_limit, "retries": retries})
     workers = whole_number("workers", workers, least=1, most=MAX_WORKERS)
     with (
@@ -115,7 +119,9 @@ def _as_objective(
 ) -> Objective:
     if not isinstance(objective, Objective):
         if space is None:
-            raise InputError("a plain function needs a space: minimize(function, space, ...)")
+            raise InputError(
+                f"a plain function needs a space: minimize(function, space, ...); {OPTUNA_ADVICE}"
+            )
         return FunctionObjective(objective, space, name=name, version=version, noisy=noisy)
     if noisy and not objective.takes_seed:
         advice = "pass noisy=True to LossTimeObjective, or a plain function here"
@@ -124,6 +130,15 @@ def _as_objective(
     objective.name = name or objective.name
     objective.version = objective.version if version is None else str(version)
     return objective  # type: ignore[no-any-return]
+
+
+def _point_out_ranges_taken_as_fixed(space: Space) -> None:
+    """Other libraries take a list, a pair of bounds or a distribution of their own for a range."""
+    for name, each in space.items() if space.count == 1 else ():
+        if isinstance(each, Fixed) and not isinstance(each.value, str | Number | None):
+            message = "nothing is searched: %s is passed on as it is; a range is a Float, an Int or a Choice"
+            logging.getLogger("optikit").warning(message, name)
+            return
 
 
 def _check_holds_only(store: Store, plan: RunPlan) -> None:

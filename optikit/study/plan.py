@@ -9,7 +9,7 @@ from importlib import metadata
 from typing import Any
 
 from optikit.core.errors import InputError, ResumeError, unknown
-from optikit.core.values import plain
+from optikit.core.values import plain, whole_number
 from optikit.objectives.base import Objective
 from optikit.objectives.loss_time import LossTimeObjective
 from optikit.optimizers.base import Optimizer
@@ -38,6 +38,11 @@ class RunPlan:
     label: str = ""
     total_rounds: int | None = None
     first_space: Space | None = None  # the ranges to begin in, where the objective's are those widened
+
+    def __post_init__(self) -> None:
+        for name in ("budget", "seed", "trainings", "total_rounds"):  # a store cannot hold numpy's
+            if (number := getattr(self, name)) is not None:
+                object.__setattr__(self, name, whole_number(name, number))
 
     @property
     def caps(self) -> dict[str, int | None]:

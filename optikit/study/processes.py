@@ -1,5 +1,6 @@
 """Worker processes on this machine, through joblib's executor."""
 
+import multiprocessing
 import os
 import signal
 import threading
@@ -30,9 +31,8 @@ class ProcessWorker(Worker):
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         if self._executor is None:
-            self._executor = ProcessPoolExecutor(
-                1, initializer=_serve, initargs=(os.getpid(),), env=_ONE_THREAD
-            )
+            driver = (os.getpid(), _start_method())
+            self._executor = ProcessPoolExecutor(1, initializer=_serve, initargs=driver, env=_ONE_THREAD)
         try:
             return self._executor.submit(function, *arguments)
         except BrokenExecutor as error:  # it died while idle
@@ -66,8 +66,16 @@ class ProcessPool(WorkerPool):
             worker.kill()
 
 
-def _serve(driver: int) -> None:
+def _start_method() -> str:
+    """How this process would start others. Asking without `allow_none` would settle that for good."""
+    methods = multiprocessing.get_all_start_methods()  # the default comes first
+    chosen = multiprocessing.get_start_method(allow_none=True)
+    return chosen if chosen in methods else methods[0]
+
+
+def _serve(driver: int, start_method: str) -> None:
     """Leave Ctrl-C to the driver, and do not outlive it."""
+    multiprocessing.set_start_method(start_method, force=True)  # loky's own suits only loky
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_after, args=(driver,), daemon=True).start()
 
@@ -75,4 +83,6 @@ def _serve(driver: int) -> None:
 def _exit_after(driver: int) -> None:
     while os.getppid() == driver:
         time.sleep(0.2)
+    for child in multiprocessing.active_children():
+        child.kill()
     os._exit(1)

@@ -115,7 +115,7 @@ def recommend(result: Result) -> Recommended:
         )
     assert estimate.expected is not None
     assert estimate.interval is not None
-    params, outcome = trial.request.params, (estimate.expected, estimate.interval)
+    params, outcome = trial.space.detached(trial.request.params), (estimate.expected, estimate.interval)
     if targeted:
         params = enough_rounds(
             params, trial.space, trial.rounds_param, [t.metrics for t in checks or [trial]]

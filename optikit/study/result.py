@@ -20,6 +20,11 @@ if TYPE_CHECKING:
 
 Direction = Literal["minimize", "maximize"]
 
+_STOPPED_EARLY = (
+    ". The run stopped there; if most configurations are meant to fail, return NaN for them, "
+    "or put one that works in `initial`"
+)
+
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Trial:
@@ -58,7 +63,7 @@ class Trial:
     @property
     def params(self) -> Params:
         """With the rounds among them, where the optimizer asked for those."""
-        params = self.space.unpack(self.packed)
+        params = self.space.detached(self.space.unpack(self.packed))
         return params | {self.rounds_param: self.rounds} if self.rounds and self.rounds_param else params
 
     @property
@@ -141,9 +146,8 @@ class Result:
         if best is None:
             raise NoResultError("no result: no evaluation finished")
         if best.value is None:
-            raise NoResultError(
-                f"no result: all {len(self.trials)} evaluations failed; the first: {best.error}"
-            )
+            cause = f"all {len(self.trials)} evaluations failed; the first: {best.error}"
+            raise NoResultError(f"no result: {cause}{_STOPPED_EARLY * (self.stopped_by == StopReason.FAULT)}")
         return best
 
     @cached_property

@@ -9,12 +9,14 @@ from typing import Any
 
 from optikit.cache.table import MemoryTable
 from optikit.core.errors import ResumeError
+from optikit.objectives.calling import CallingError
 from optikit.objectives.limits import apply_limits
 from optikit.objectives.loss_time import LossTimeObjective
 from optikit.optimizers.base import Candidate, StopReason
 from optikit.optimizers.problem import KnownLosses
 from optikit.optimizers.registry import name_of
 from optikit.study.dispatcher import Dispatcher, Evaluated
+from optikit.study.faults import FaultWatch
 from optikit.study.plan import RunPlan, package_versions
 from optikit.study.result import Result, Trial
 from optikit.study.store import Store, StoredRun
@@ -59,6 +61,7 @@ class Run:
             state: dict[str, Any] = {**self._limits, "stopped_by": None, "time_calls": 0, "adopted": 0}
             state |= {"versions": package_versions(), "algorithm": name_of(self._algorithm)}
             self.stored = store.add_run(plan.scenario, plan.label, plan.seed, plan.definition(), state)
+        self._last_stored = max(self._ahead, default=0)
         self._recall_losses()
         self._begin(self.stored.state["adopted"] if self.stored else 0)
 
@@ -96,7 +99,7 @@ class Run:
         self.optimizer = self.plan.build(
             self._known_losses, format_1=bool(self.stored and self.stored.format_1), algorithm=self._algorithm
         )
-        self.trials = []
+        self.trials, self._faults = [], FaultWatch(self.optimizer.problem.horizon)
         if adopted:
             past = [self._ahead.pop(number) for number in range(adopted)]
             told = [trial.as_told(self.plan.direction) for trial in past]
@@ -126,12 +129,15 @@ class Run:
         return self._tell_in_order()
 
     def _is_trial_of(self, candidate: Candidate, trial: Trial) -> bool:
-        proposed = self._space.pack(candidate.params), candidate.rounds, candidate.seed
+        proposed = self._space.pack(candidate.request.params), candidate.rounds, candidate.seed
         return proposed == (trial.packed, trial.rounds, trial.seed)
 
     def _record(self, candidate: Candidate, evaluated: Evaluated) -> None:
         own = apply_limits(evaluated.evaluation, self.optimizer.problem.limits)
-        packed = self._space.pack(candidate.params)
+        packed = self._space.pack(candidate.request.params)
+        kind, _, cause = (own.error or "").partition(": ")
+        if kind == CallingError.__name__ and (self.best is None or self.best.value is None):
+            raise CallingError(cause)
         outcome = (own.value, own.metrics, own.violation, own.error)
         cost = (candidate.trainings, evaluated.seconds, evaluated.trained)
         asked = (candidate.rounds, candidate.seed, self.plan.objective.rounds_param)
@@ -159,6 +165,8 @@ class Run:
             self._announced = trial.number + 1
             if self.plan.callback(trial):
                 self.stop(StopReason.CALLBACK)
+        if self._faults.gives_up_at(trial) and trial.number >= self._last_stored:
+            self.stop(StopReason.FAULT)
 
     def _start_over(self, number: int) -> None:
         assert self.store

@@ -124,7 +124,9 @@ def _match_stored(plans: Sequence[RunPlan], store: Store | None) -> list[StoredR
     wanted = {(plan.scenario, plan.label, plan.seed): plan for plan in plans}
     for name, run in list(stored.items()):
         try:
-            if name in wanted:
+            if name in wanted and run.stopped_by == StopReason.FAULT:
+                store.remove_run(stored.pop(name))  # nothing in it succeeded, and the fault may be mended now
+            elif name in wanted:
                 wanted[name].check_against(run)
                 wanted[name].check_times_against(store.trials(run, wanted[name].objective.space))
             elif run.scenario in scenarios:

@@ -191,9 +191,11 @@ class Store:
             raise StorageError(
                 f"{self.path}: another run is using this store; let it end, or use another"
             ) from None
+        if not self.path.exists():
+            _create(self.path.resolve())
+        self._refuse_empty()
         connection = sqlite3.connect(self.path, timeout=BUSY_SECONDS, isolation_level=None)
         cleanup.callback(connection.close)
-        FORMAT.create_if_empty(connection)
         self._check(connection)
         FORMAT.migrated(connection, in_place=True)
         # With a write-ahead log a commit costs microseconds, and a kill cannot tear it.
@@ -206,12 +208,21 @@ class Store:
     def _open_to_read(self, cleanup: ExitStack) -> sqlite3.Connection:
         if not self.path.is_file():
             raise StorageError(f"{self.path}: no such study store")
+        self._refuse_empty()
         connection = sqlite3.connect(
             f"{self.path.absolute().as_uri()}?mode=ro", uri=True, timeout=BUSY_SECONDS
         )
         cleanup.callback(connection.close)
         self._check(connection)
         return cleanup.enter_context(closing(FORMAT.migrated(connection, in_place=False)))
+
+    def _refuse_empty(self) -> None:
+        """SQLite would take it for a new database, and delete any log beside it."""
+        if self.path.is_file() and not self.path.stat().st_size:
+            raise DamagedFileError(
+                f"{self.path}: the study store is empty (0 bytes), as after a failed copy; "
+                "restore it, or delete it to start afresh"
+            )
 
     def _check(self, connection: sqlite3.Connection) -> None:
         FORMAT.check(connection, self.path)
@@ -234,6 +245,17 @@ class Store:
             return json.loads(text)
         except ValueError:
             raise DamagedFileError(f"{self.path}: the study store is damaged; it is left as it is") from None
+
+
+def _create(path: Path) -> None:
+    """Whole or not at all, so that a kill never leaves an empty file under the store's name."""
+    draft = Path(f"{path}-draft")
+    # SQLite would play the logs of a deleted store into the new one.
+    for leftover in (draft, f"{draft}-journal", f"{path}-journal", f"{path}-wal", f"{path}-shm"):
+        Path(leftover).unlink(missing_ok=True)
+    with closing(sqlite3.connect(draft, isolation_level=None)) as connection:
+        FORMAT.create_if_empty(connection)
+    draft.replace(path)
 
 
 def _fold_log(connection: sqlite3.Connection) -> None:

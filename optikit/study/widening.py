@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from optikit.core.errors import InputError, located, unknown
+from optikit.core.values import plain
 from optikit.objectives.base import Objective
 from optikit.space import Float, Int, Space
 
@@ -20,7 +21,7 @@ def widened(objective: Objective, widen: Any) -> tuple[Objective, Space | None]:
     """
     first = objective.space
     with located("widen"):
-        for name, bounds in _wanted(objective, widen).items():
+        for name, bounds in _wanted(objective, plain(widen)).items():
             if name not in first:
                 raise unknown("parameter", name, first)
             with located(name):
@@ -35,7 +36,7 @@ def widened(objective: Objective, widen: Any) -> tuple[Objective, Space | None]:
                     objective = _as_far_as_usual(objective, name, dimension)
                 else:
                     objective = _with(objective, name, _within(dimension, bounds))
-    return objective, first if widen else None
+    return objective, first if plain(widen) else None
 
 
 def _wanted(objective: Objective, widen: Any) -> Mapping[str, Any]:

@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -8,9 +9,9 @@ import distributed
 import pytest
 
 import optikit as ok
-from optikit.study import cluster
+from optikit.study import cluster, tasks
 from optikit.study.pool import WorkerLostError
-from tests.study.kills import OBJECTIVE, Workspace, wait_until
+from tests.study.kills import OBJECTIVE, Workspace, stop, wait_until
 
 # The loss notes in the worker's own folder each time that it arrives there.
 TRAVELLING = OBJECTIVE.replace(
@@ -114,6 +115,31 @@ def test_a_client_from_python_with_a_timeout(scheduler, start_worker):
     }
 
 
+@pytest.mark.parametrize(("nanny", "pause"), [("--no-nanny", "0.01"), ("--nanny", "600")])
+def test_ctrl_c_stops_a_running_task(tmp_path, scheduler, start_worker, nanny, pause):
+    """A task in Python code is interrupted. One in a long call costs its worker a restart."""
+    endless = OBJECTIVE.replace("    time.sleep(", "    while True: time.sleep(")
+    workspace = Workspace(tmp_path / "run", endless)
+    start_worker(nanny, TRAINING_LOG=str(workspace.folder / "trainings.log"), TRAINING_SECONDS=pause)
+    process = workspace.start("--scheduler", scheduler.scheduler.address)
+    workspace.await_trainings(1, process)
+    queued = scheduler.submit(os.getpid, pure=False)  # it waits for the worker's only thread
+    errors = stop(process, lambda: process.send_signal(signal.SIGINT))
+    assert (process.returncode, "Traceback" in errors) == (130, False)
+    assert queued.result(timeout=60)
+    assert not any(workspace.trials().values())
+
+
+def test_an_objective_may_start_processes_on_a_cluster(scheduler, start_worker):
+    start_worker("--nanny")
+
+    def forks(params):
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            return pool.apply(abs, [params["n"]])
+
+    assert ok.minimize(forks, {"n": -3}, client=scheduler).best.value == 3
+
+
 def task_states(client):
     return client.run_on_scheduler(lambda dask_scheduler: [t.state for t in dask_scheduler.tasks.values()])
 
@@ -122,8 +148,10 @@ def test_a_worker_without_a_nanny_sits_out_and_a_dead_one_leaves_no_task(schedul
     process, _ = start_worker("--no-nanny")
     scheduler.wait_for_workers(1, timeout=120)
     (worker,) = cluster.ClusterPool(scheduler).workers()
-    worker.call(time.sleep, 600).add_done_callback(id)
-    wait_until(lambda: task_states(scheduler) == ["processing"])
+    worker.call(tasks.install, "clock", tasks.serialize(time)).result()
+    worker.installed.add("clock")
+    worker.call(tasks.attempt_installed, "clock", "sleep", tasks.serialize(600)).add_done_callback(id)
+    wait_until(lambda: any(scheduler.call_stack().values()))
     worker.kill()
     assert not worker.free
     assert worker.address in scheduler.nthreads()

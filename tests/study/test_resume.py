@@ -198,6 +198,8 @@ def test_neither_a_closed_store_nor_a_folder_without_locks_is_called_damaged(sto
     [
         (lambda path: path.write_bytes(path.read_bytes()[:-5000]), "damaged"),
         (lambda path: path.write_bytes(path.read_bytes()[:-4096] + b"\xff" * 4096), "damaged"),
+        (lambda path: path.write_bytes(b""), r"empty \(0 bytes\).*delete it to start afresh"),
+        (lambda path: path.write_bytes(b"S"), "not an optikit study store"),
         (lambda path: path.write_text("my notes, " * 50), "damaged"),
         (lambda path: sql(path, "PRAGMA application_id = 7"), "not an optikit study store"),
         (lambda path: sql(path, "PRAGMA user_version = 99"), "has format 99.*upgrade optikit"),
@@ -210,6 +212,30 @@ def test_a_damaged_or_newer_store_is_refused_and_left_alone(store, damage, messa
     with pytest.raises(ok.StorageError, match=message):
         search(store)
     assert store.read_bytes() == content
+
+
+def test_an_emptied_store_is_named_to_readers_and_its_log_is_kept_until_it_is_deleted(store):
+    with Store(store, write=True) as killed:
+        killed.put_document("old", 1)
+        log = store.with_name(f"{store.name}-wal")
+        content = log.read_bytes()
+    store.write_bytes(b"")
+    log.write_bytes(content)
+    for write in (False, True):
+        with pytest.raises(ok.StorageError, match="0 bytes"):
+            Store(store, write=write)
+    assert log.read_bytes() == content
+    store.unlink()
+    with Store(store, write=True) as fresh:
+        assert fresh.document("old") is None
+
+
+def test_a_kill_while_the_store_is_made_leaves_no_empty_one(store, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(type(FORMAT), "create_if_empty", lambda *_: sys.exit())
+        with pytest.raises(SystemExit):
+            search(store)
+    assert len(search(store).trials) == 30
 
 
 def in_subprocess(code, *arguments, **options):

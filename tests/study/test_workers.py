@@ -1,11 +1,15 @@
 import os
 import signal
+import subprocess
+import sys
 import time
 
 import psutil
 import pytest
 
 import optikit as ok
+from tests.conftest import REPOSITORY
+from tests.study.kills import wait_until
 
 SPACE = {"n": ok.Int(0, 5)}
 
@@ -69,3 +73,52 @@ def test_an_objective_that_workers_cannot_load_says_why():
         ok.InputError, match=r"a worker cannot load the objective.*a_module_that_workers_lack"
     ):
         ok.minimize(Unloadable(), SPACE, optimizer="grid", workers=2)
+
+
+STARTS_PROCESSES = """
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+import joblib
+import optikit as ok
+
+def square(x):
+    return x * x
+
+def objective(params):
+    if params["by"] == "DataLoader":
+        from torch.utils.data import DataLoader
+        class Squares:
+            __len__ = lambda self: 3
+            __getitem__ = lambda self, x: square(x)
+        return sum(DataLoader(Squares(), num_workers=1))
+    if params["by"] == "joblib":
+        return sum(joblib.Parallel(2)(map(joblib.delayed(square), range(3))))
+    if params["by"] == "optikit":
+        return ok.minimize(lambda p: square(2) + 1, {}, timeout=100).best.value
+    spawning = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+    with multiprocessing.Pool(1) if params["by"] == "Pool" else spawning as pool:
+        return sum(pool.map(square, range(3)))
+
+if __name__ == "__main__":
+    space = {"by": ok.Choice(["DataLoader", "Pool", "spawn", "joblib", "optikit"])}
+    print([trial.error or trial.value for trial in ok.minimize(objective, space, timeout=200).trials])
+"""
+
+
+def test_an_objective_in_a_worker_may_start_processes_of_its_own(tmp_path):
+    (script := tmp_path / "script.py").write_text(STARTS_PROCESSES)
+    environment = {**os.environ, "PYTHONPATH": str(REPOSITORY)}
+    ended = subprocess.run([sys.executable, script], capture_output=True, text=True, env=environment)
+    assert ended.stdout == f"{[5.0] * 5}\n", ended.stderr
+
+
+def test_a_timeout_ends_the_objectives_own_processes_too(tmp_path):
+    def hangs(params):
+        child = subprocess.Popen(["sleep", "600"])
+        (tmp_path / "pid").write_text(str(child.pid))
+        child.wait()
+
+    with pytest.raises(ok.NoResultError, match="timed out"):
+        ok.minimize(hangs, {}, timeout=1)
+    pid = int((tmp_path / "pid").read_text())
+    wait_until(lambda: not psutil.pid_exists(pid) or psutil.Process(pid).status() == "zombie", seconds=10)
