@@ -2,9 +2,10 @@ import json
 import shlex
 import sys
 
+import pytest
+
 import optikit as ok
 from optikit.optimizers import Problem
-from optikit.schedule import total_time
 from tests.docs.pages import blocks, run_examples
 
 
@@ -49,9 +50,20 @@ def test_recommendations():
     assert names["fastest"].reached == 1
 
 
-def test_the_schedule(capsys):
+def test_the_schedule(optikit, tmp_path):
     names = run_examples("schedule.md")
-    assert capsys.readouterr().out.startswith(f"{total_time(names['deployment'], (2, 0, 1), 100, 12, 2)} ")
+    assert names["times"].mean() == pytest.approx(names["best"].time, rel=0.01)
+    (tmp_path / "timings.csv").write_text(blocks("schedule.md", "csv")[0])
+    assert "95th percentile" in optikit(*shlex.split(blocks("schedule.md", "sh")[0])[1:])[1]
+    (tmp_path / "plant.toml").write_text(blocks("schedule.md", "toml")[0])
+    assert "miss their round" in optikit("schedule", "plant.toml")[1]
+
+
+def test_searching_the_method(tmp_path):
+    (tmp_path / "methods.toml").write_text(blocks("methods.md", "toml")[0])
+    objective = ok.load_objective("quickstart", space=tmp_path / "methods.toml", global_rounds=1)
+    trials = ok.minimize(objective, optimizer="random", budget=6).trials
+    assert {len(trial.params) for trial in trials if trial.value is not None} > {4}
 
 
 def test_verifying_a_strategy():

@@ -17,6 +17,7 @@ from optikit.federated.trainers.batches import Batches
 
 Integers = NDArray[np.int64]
 Mask = NDArray[np.bool_]
+Bits = NDArray[np.int32]
 Memory = dict[str, Floats]
 
 _kernel = compiled(error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
@@ -102,8 +103,9 @@ class Uploads:
             kept, sizes = training.kept_weights(count), np.empty_like(trained)
             updates = memory["residuals"], clients, trained, models, edges, self._trains
             _add_to_residuals(*updates, sizes)
-            sizes.partition(-kept, axis=1)
-            _send_largest(*updates, self._positions, sizes[:, -kept].copy(), kept)
+            bars = np.empty(len(sizes), np.float32)
+            _find_bars(sizes.view(np.int32), kept, bars.view(np.int32))
+            _send_largest(*updates, self._positions, bars, kept)
 
 
 @_kernel
@@ -195,6 +197,25 @@ def _add_to_residuals(
 
 
 @_kernel
+def _find_bars(sizes: Bits, kept: int, bars: Bits) -> None:
+    """For each row, a size that exactly `kept` exceed, or else the size that ties for the last place.
+
+    Sizes are ordered as their bits are, and counting bit by bit is several times faster than a partition.
+    """
+    for row in range(len(sizes)):
+        own, bar = sizes[row], np.int32(0)
+        for bit in range(30, -1, -1):
+            trial, reaching = np.int32(bar | 1 << bit), np.int32(0)
+            for place in range(len(own)):
+                reaching = np.int32(reaching + (own[place] >= trial))
+            if reaching == kept:
+                bar = np.int32(trial - 1)
+                break
+            bar = trial if reaching > kept else bar
+        bars[row] = bar
+
+
+@_kernel
 def _send_largest(
     residuals: Floats,
     clients: Integers,
@@ -203,18 +224,13 @@ def _send_largest(
     edges: Integers,
     trains: Mask,
     positions: Integers,
-    least: Floats,
+    bars: Floats,
     kept: int,
 ) -> None:
     """Ties go by `positions`, an order that all trainers share. NaN is sent, so that divergence shows."""
     for row in range(len(clients)):
-        residual, weights, start, bar, room = (
-            residuals[clients[row]],
-            trained[row],
-            starts[edges[row]],
-            least[row],
-            kept,
-        )
+        residual, weights, start = residuals[clients[row]], trained[row], starts[edges[row]]
+        bar, room = bars[row], kept
         for place in range(len(residual)):
             owed = residual[place]
             sent = np.float32(0) if abs(owed) <= bar else owed
