@@ -41,6 +41,10 @@ _HEADERS = {
         for part, endings in _ENDINGS.items()
     },
 }
+_SUMMARIES = {
+    *map(folded, ("total", "totals", "grand total", "subtotal", "sum", "mean", "average", "median"))
+}
+_ROWS_THAT_ADD_UP_BY_CHANCE = 4
 _REQUIRED = ("client", "step_time", "upload_time")
 
 
@@ -75,6 +79,7 @@ def read_timings(path: Path, **text_settings: Any) -> Timings:
         )
     named = [found.pop(key) for key in ("client", "edge") if key in found]
     numbers = _numbers(table, found, named)
+    _refuse_summaries(table, table.names(named[0]), numbers)
     client_of, names = pd.factorize(table.names(named[0]))
     by_client = pd.DataFrame(numbers).groupby(client_of)
     if (unmeasured := by_client["step_time"].count() == 0).any():
@@ -146,6 +151,18 @@ def _numbers(table: Table, found: dict[str, Column], named: list[Column]) -> dic
                 f'column "{column.name}" {fault}: {column.texts[row]}'
             )
     return _with_spreads(numbers, table.paths[0])
+
+
+def _refuse_summaries(table: Table, names: NDArray[Any], numbers: dict[str, Numbers]) -> None:
+    """A row of totals would pass for the slowest client. In any language, it adds up those above it."""
+    rows = [row for row, name in enumerate(names) if folded(name) in _SUMMARIES]
+    times = np.nan_to_num([numbers["step_time"], numbers["upload_time"]])
+    if len(names) > _ROWS_THAT_ADD_UP_BY_CHANCE and times[:, -1].all():
+        rows += [len(names) - 1] * np.allclose(times[:, :-1].sum(axis=1), times[:, -1], rtol=1e-6, atol=0)
+    if rows:
+        raise table.at(rows[0]).error(
+            f'"{names[rows[0]]}" looks like a summary of clients; set skip_rows = [{table.row_of[rows[0]]}]'
+        )
 
 
 def _with_spreads(numbers: dict[str, Numbers], path: Path) -> dict[str, Numbers]:

@@ -14,9 +14,11 @@ SECONDS = {
     "h": 3600,
 }
 _SPELT_OUT = {"sec": "s", "seconds": "s", "msec": "ms", "milliseconds": "ms", "minutes": "min", "hours": "h"}
+_WIDE_BRACKETS = str.maketrans("\N{FULLWIDTH LEFT PARENTHESIS}\N{FULLWIDTH RIGHT PARENTHESIS}", "()")
 
 
 def split_unit(header: str) -> tuple[str, str | None]:
+    header = header.translate(_WIDE_BRACKETS)
     for pattern in (r"(.+?) ?[(\[](.+)[)\]]", r"(.+?)[ _/]+(?:in[ _])?([^ _/]+)"):
         if match := re.fullmatch(pattern, header):
             unit = _SPELT_OUT.get(folded(match[2]), folded(match[2]))

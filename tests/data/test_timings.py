@@ -69,3 +69,19 @@ def test_decimal_settles_a_doubtful_number(tmp_path):
 def test_a_wrong_file_is_reported_by_row(tmp_path, text, message):
     with pytest.raises(InputError, match=f"t.csv: .*{message}"):
         read(tmp_path, text)
+
+
+@pytest.mark.parametrize("summary", ["Total,9,9", "MEAN,2,5", "Gesamt,10,26"])
+def test_a_summary_row_is_not_taken_for_a_client(tmp_path, summary):
+    path = tmp_path / "t.csv"
+    path.write_text(f"client,step,upload\na,1,5\nb,2,6\nc,3,7\nd,4,8\n{summary}\n")
+    with pytest.raises(InputError, match=r"row 6: .* looks like a summary.*skip_rows = \[6\]"):
+        read_timings(path)
+    assert read_timings(path, skip_rows=[6]).client_names == tuple("abcd")
+
+
+def test_a_unit_in_wide_brackets(tmp_path):
+    header = "client,step time\uff08ms\uff09,upload time\uff08s\uff09"
+    (tmp_path / "t.csv").write_text(f"{header}\na,1,5\n", "utf-8")
+    timings = read_timings(tmp_path / "t.csv")
+    assert (timings.unit, timings.columns["upload_time"]) == ("ms", (5000,))
