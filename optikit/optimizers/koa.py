@@ -1,7 +1,7 @@
 """The Kepler Optimization Algorithm (Abdel-Basset and others, 2023), whole.
 
 Each candidate is a planet and the best is the Sun. Arrays have one row for each planet, and the comments give
-the symbols of docs/optimizers.md.
+the symbols of docs/reference/optimizers.md.
 """
 
 from collections.abc import Sequence

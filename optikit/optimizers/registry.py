@@ -161,7 +161,7 @@ def _look_up(name: str, folder: Path) -> Any:
         raise InputError(f'the optimizer "{name}" cannot be loaded: {describe_error(error)}') from error
 
 
-# The evaluations up to which PSO is clearly ahead of the GA on COCO's suites; see docs/optimizers.md.
+# The evaluations up to which PSO is clearly ahead of the GA on COCO's suites; see docs/results/optimizers.md.
 _PSO_LEADS_UP_TO: dict[type, int] = {Float: 500, Int: 100}
 
 

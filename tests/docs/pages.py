@@ -1,4 +1,5 @@
 import re
+import shlex
 
 from tests.conftest import REPOSITORY
 
@@ -22,3 +23,9 @@ def run_examples(name):
     for example in blocks(name, "python"):
         exec(example, names)
     return names
+
+
+def commands(name):
+    """The arguments of each `optikit` command in a page's shell blocks."""
+    lines = "".join(blocks(name, "sh")).replace("\\\n", " ").splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("optikit ")]

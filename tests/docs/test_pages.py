@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from tests.docs.pages import DOCS, PAGES
+from tests.docs.pages import DOCS, PAGES, README
 
 
 def prose(page):
@@ -29,3 +29,12 @@ def test_links_lead_somewhere(page):
         if not target.exists() or (anchor and anchor not in anchors(target))
     ]
     assert not broken
+
+
+def test_every_page_can_be_reached_from_the_readme():
+    reached, waiting = set(), [README]
+    while waiting:
+        if (page := waiting.pop()) in PAGES and page not in reached:
+            reached.add(page)
+            waiting += [target for target, _ in links(page)]
+    assert [page.name for page in PAGES if page not in reached] == []
