@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from optikit.report.wording import Cell, Table, counted, listed, setting
-from optikit.space import Dimension, Float, Int, Params, Space
+from optikit.space import Params, Space
+from optikit.space.edges import edges_of
 
 Json = Mapping[str, Any]
 
 _BEHIND = 0.005  # of accuracy or R²
 _WORTH_A_WINDOW = 0.02
-_NEAR_AN_END = 0.02  # of a range of real numbers
 
 
 def warnings_of(appraisal: Json | None, space: Space, params: Params, searched: Sequence[str]) -> list[str]:
@@ -58,27 +58,10 @@ def _behind(appraisal: Json) -> Iterator[str]:
 
 
 def _at_edges(space: Space, params: Params, searched: Sequence[str]) -> list[str]:
-    ends = [
-        f"{name} = {setting(params[name])} at its {end}"
-        for name in searched
-        if name in params and name in space and (end := _end(space[name], params[name]))
-    ]
+    edges = edges_of(space, params, searched)
+    ends = [f"{name} = {setting(params[name])} at its {end}" for name, end in edges.items()]
     advice = "A better value may lie beyond, so widen that in the search space, or set widen = true."
     return [f"It sits at the edge of a range: {listed(ends)}. {advice}"] if ends else []
-
-
-def _end(dimension: Dimension, value: Any) -> str | None:
-    """A range that ends at 0 or 1 usually ends there because it must."""
-    if not isinstance(dimension, Float | Int) or dimension.count < 3:
-        return None
-    if isinstance(dimension, Int):
-        low, high = value == dimension.low and value not in (0, 1), value == dimension.values[-1]
-    else:
-        scale = math.log if dimension.log else float
-        place = (scale(value) - scale(dimension.low)) / (scale(dimension.high) - scale(dimension.low))
-        low = place <= _NEAR_AN_END and dimension.low != 0
-        high = place >= 1 - _NEAR_AN_END and (dimension.high != 1 or dimension.log)
-    return "lowest" if low else "highest" if high else None
 
 
 def references(appraisal: Json | None) -> Table | None:

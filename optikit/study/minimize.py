@@ -15,6 +15,7 @@ from optikit.objectives.calling import OPTUNA_ADVICE
 from optikit.objectives.limits import parse_limits
 from optikit.optimizers.base import Optimizer, StopReason
 from optikit.optimizers.registry import names_own_class, optimizer_class
+from optikit.optimizers.seeds import is_checking_seed
 from optikit.space import Fixed, Space
 from optikit.space.space import as_space
 from optikit.study.plan import RunPlan
@@ -111,6 +112,7 @@ def minimize(
     result = ended[0] if ended else Result([], StopReason.TIME_LIMIT, direction)
     if not result.best.feasible:
         logging.getLogger("optikit").warning("no trial meets the limits; `best` is the one nearest to them")
+    _point_out_edges(result)
     return result
 
 
@@ -139,6 +141,16 @@ def _point_out_ranges_taken_as_fixed(space: Space) -> None:
             message = "nothing is searched: %s is passed on as it is; a range is a Float, an Int or a Choice"
             logging.getLogger("optikit").warning(message, name)
             return
+
+
+def _point_out_edges(result: Result) -> None:
+    """Only where the search itself settled on a recommendation, which then costs nothing to read."""
+    if is_checking_seed(result.trials[-1].seed) and (edges := result.recommended.edges):
+        logging.getLogger("optikit").warning(
+            "the recommendation sits at the edge of a range (%s); a better value may lie beyond, so %s",
+            ", ".join(f"{name} at its {end}" for name, end in edges.items()),
+            "widen that further" if result.definition["first_space"] else "widen that, or pass widen=True",
+        )
 
 
 def _check_holds_only(store: Store, plan: RunPlan) -> None:

@@ -21,6 +21,7 @@ from optikit.optimizers.steady.belief import Belief
 from optikit.optimizers.steady.candidates import Candidates
 from optikit.optimizers.steady.ladder import Ladder
 from optikit.space import Int, Params, Space
+from optikit.space.edges import edges_of
 from optikit.study.result import Result, Trial
 
 CONFIDENCE = 0.9
@@ -44,6 +45,7 @@ class Recommended:
         seeds: The fresh seeds behind the estimate; 0 where it is a model's, or nothing is random.
         reached: The share of those seeds that get to the target, if there is one.
         feasible: Whether it meets the limits on average, and any target more often than not.
+        edges: The parameters that sit at an end of their range, each with "lowest" or "highest".
     """
 
     params: Params
@@ -53,6 +55,7 @@ class Recommended:
     seeds: int
     reached: float | None = None
     feasible: bool = True
+    edges: Mapping[str, str] = field(default_factory=dict)
     trial: Trial = field(repr=False, kw_only=True)  # one of this configuration
 
 
@@ -126,7 +129,8 @@ def recommend(result: Result) -> Recommended:
         else trial.feasible
     )
     reached = estimate.reached if targeted else None
-    return Recommended(params, *outcome, estimate.metrics, len(checks), reached, feasible, trial=trial)
+    edges = edges_of(trial.space, params, _loss_space(result))
+    return Recommended(params, *outcome, estimate.metrics, len(checks), reached, feasible, edges, trial=trial)
 
 
 def mean_of(outcomes: Sequence[Outcome], limits: Limits, targeted: bool) -> Evaluation:

@@ -75,6 +75,28 @@ def test_values_of_any_size_are_modelled(scale):
     assert -20 < recommended.interval[0] / scale < recommended.interval[1] / scale < 20
 
 
+def test_a_winning_edge_is_pointed_out_or_widened(caplog):
+    def beyond(params, seed):
+        return (params["x"] - 6) ** 2 + np.random.default_rng(seed).normal(0, 0.1)
+
+    widened = ok.minimize(beyond, {"x": ok.Float(-3, 3)}, budget=30, noisy=True, widen=True).recommended
+    assert (widened.params["x"], widened.edges, caplog.text) == (pytest.approx(6, abs=0.5), {}, "")
+    assert ok.minimize(beyond, {"x": ok.Float(-3, 3)}, budget=30, noisy=True).recommended.edges == {
+        "x": "highest"
+    }
+    assert "(x at its highest); a better value may lie beyond" in caplog.text
+
+
+def test_a_noisy_limit_that_binds_is_met_in_truth():
+    def measured(params, seed):
+        luck = np.random.default_rng(seed).normal(0, [0.1, 0.2])
+        return ok.Evaluation(params["x"] ** 2 + luck[0], {"size": params["x"] + luck[1]})
+
+    options = {"budget": 30, "noisy": True, "limits": {"size": {"min": 1}}}
+    found = [ok.minimize(measured, LINE, seed=seed, **options).recommended.params["x"] for seed in range(8)]
+    assert sum(1 <= x < 1.6 for x in found) >= 7, found
+
+
 def test_a_configuration_that_failed_gets_another_seed_when_there_is_no_other():
     values = iter([None, None, *range(6)])
     assert (

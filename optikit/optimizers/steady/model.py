@@ -7,6 +7,7 @@ between configurations. All of that is smooth in the rounds; jitter from round t
 """
 
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -53,6 +54,13 @@ class Sites:
         nobody = np.full(len(features), NOBODY)
         return cls(features, depth, nobody, nobody)
 
+    @cached_property
+    def configurations(self) -> tuple[Array, Indices]:
+        """The distinct features, and which of them each site has."""
+        places: dict[bytes, int] = {}
+        rows = np.array([places.setdefault(row.tobytes(), len(places)) for row in self.features])
+        return self.features[np.unique(rows, return_index=True)[1]], rows
+
     def __len__(self) -> int:
         return len(self.depth)
 
@@ -93,7 +101,7 @@ class Model:
         self._offset, self._scale = values.mean(), values.std() or 1.0
         self._sites, self._values = sites, (values - self._offset) / self._scale
         self._jitter = jitter / self._scale**2
-        self._configurations, self._rows = _distinct(sites.features)
+        self._configurations, self._rows = sites.configurations
         width, count = self._configurations.shape[1], len(self._configurations)
         sizes = [width if name in _PER_INPUT else count if name == "noise_quirks" else 1 for name in _PRIORS]
         self._ends = np.cumsum(sizes)
@@ -139,7 +147,7 @@ class Model:
     def means(self, features: Array, depths: Array) -> Array:
         """The expected reading of each configuration, a row, at each depth. Far cheaper than `project`."""
         weights = linalg.solve_triangular(self._factor, self._whitened, lower=True, trans="T")
-        known, rows = _distinct(self._sites.features)
+        known, rows = self._sites.configurations
         along = self._along(self._sites.depth, depths)
         means: Array = self._across(features, known)[:, rows] @ (weights[:, None] * along)
         return np.asarray(self._offset + self._scale * means)
@@ -166,7 +174,7 @@ class Model:
         self._whitened = linalg.solve_triangular(self._factor, self._values, lower=True, check_finite=False)
 
     def _kernel(self, first: Sites, second: Sites) -> Array:
-        (left, left_rows), (right, right_rows) = _distinct(first.features), _distinct(second.features)
+        (left, left_rows), (right, right_rows) = first.configurations, second.configurations
         kernel = self._across(left, right)[left_rows][:, right_rows]
         if first.training.max() > NOBODY and second.training.max() > NOBODY:
             kernel += _same(first.training, second.training) * self._noise_at(left)[left_rows, None]
@@ -264,13 +272,6 @@ class _Improbability:
             )
         )
         return float(value), gradient * model._prior_deviation + surprise
-
-
-def _distinct(features: Array) -> tuple[Array, Indices]:
-    """The distinct rows, and which of them each row is."""
-    places: dict[bytes, int] = {}
-    rows = np.array([places.setdefault(row.tobytes(), len(places)) for row in features])
-    return features[np.unique(rows, return_index=True)[1]], rows
 
 
 def _same(first: Indices, second: Indices) -> NDArray[np.bool_]:

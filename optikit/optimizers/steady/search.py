@@ -32,6 +32,7 @@ _HOPE = 1.5  # deviations
 _LEADERS, _CHALLENGERS, _FINALISTS = 12, 40, 3
 _CENTRES = 4  # the leaders around which neighbours are drawn
 _DRAWS = 8
+_SURE = 0.9  # the chance to meet the limits that a recommendation should have
 _COARSE, _FINE = 10, 200  # choices of rounds, while searching and at the end
 _FRONT = 30  # evaluations at most
 _BLAS = ThreadpoolController()
@@ -168,14 +169,14 @@ class Steady(Optimizer):
     def _outlook(self, points: list[Point], choices: Indices) -> Outlook:
         return self.belief.outlook(points, choices, self.timing.allowed_times(points, choices))
 
-    def _leaders(self, choices: Indices) -> Outlook:
+    def _leaders(self, choices: Indices, sure: float = 0.5) -> Outlook:
         """The best of the points that were trained: by how they keep the limits, then by expected score."""
         failed = {
             point: share for point in self.steps.attempts if (share := self.steps.failed_share(point)) < 1
         }
         outlook = self._outlook(list(failed), choices)
         doubts = np.column_stack(
-            [np.maximum(0.5 - outlook.chance, 0), [*failed.values()], np.isinf(outlook.time)]
+            [np.maximum(sure - outlook.chance, 0), [*failed.values()], np.isinf(outlook.time)]
         )
         order = np.lexsort((self.belief.scores(outlook), *doubts.T))[:_LEADERS]
         return outlook.take(order[(doubts[order] == doubts[order[0]]).all(axis=1)])
@@ -253,8 +254,10 @@ class Steady(Optimizer):
         if all(attempt.outcome.value is None for attempt in attempts):
             return None
         self.belief.learn(attempts, refit=True)
-        self.timing.settle(self._leaders(self._fine_choices).points[:_FINALISTS])
-        return self._leaders(self._fine_choices)
+        # The best of those that just meet a limit is likely to have done so by luck.
+        sure = _SURE if self.problem.noisy else 0.5
+        self.timing.settle(self._leaders(self._fine_choices, sure).points[:_FINALISTS])
+        return self._leaders(self._fine_choices, sure)
 
     def _front(self, room: int) -> list[Request]:
         """New trials that the curves already answer: the best of them, then the front of loss and time."""
