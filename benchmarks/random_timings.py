@@ -8,6 +8,7 @@ The file has a row for each user, with the columns up_mean, up_sd, down_mean and
 import argparse
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -45,7 +46,11 @@ def cost_of_draws():
     return {name: min(each) for name, each in seconds.items()}
 
 
-def with_users(users):
+def with_their_spreads(users):
+    return FAN, replace(FAN, upload_spread=list(users.up_sd / users.up_mean))
+
+
+def with_their_links(users):
     """The fan's devices and edges on these users' links. The median upload takes as long as the fan's."""
     size = np.median(FAN.upload_time) * users.up_mean.median()
     fixed = replace(FAN, upload_time=list(size / users.up_mean), download_time=list(size / users.down_mean))
@@ -56,8 +61,7 @@ def with_users(users):
     return fixed, replace(fixed, **spreads)
 
 
-def worth_of_priorities(users, number):
-    fixed, varying = with_users(users.sample(FAN.clients, random_state=number))
+def worth_of_priorities(fixed, varying):
     on_fixed = best_priority(fixed, **ROUNDS)
     priorities = {
         "given order": rule_priority(fixed, "given"),
@@ -91,14 +95,14 @@ if __name__ == "__main__":
         f"{seconds['draws'] / seconds['fixed']:.2f}x",
     ]
     print_table([f"{DRAWS:,} draws", "as many fixed rounds", "ratio"], [row])
-    if uplinks:
-        users = pd.read_csv(uplinks)
+    for deployed in (with_their_spreads, with_their_links) if uplinks else ():
+        users, title = pd.read_csv(uplinks), deployed.__name__.replace("_", " ")
+        pairs = [deployed(users.sample(FAN.clients, random_state=n)) for n in range(DEPLOYMENTS)]
         worth = [
-            progress.measure(f"deployment {n}", lambda n=n: worth_of_priorities(users, n))
-            for n in range(DEPLOYMENTS)
+            progress.measure(f"{title} {n}", partial(worth_of_priorities, *x)) for n, x in enumerate(pairs)
         ]
         rows = [
             [name, *map(median_and_range, zip(*(each[name] for each in worth), strict=True))]
             for name in worth[0]
         ]
-        print_table(["priority", "time with fixed timings", "mean time under the spreads"], rows)
+        print_table([title, "time with fixed timings", "mean time under the spreads"], rows)
