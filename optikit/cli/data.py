@@ -1,5 +1,6 @@
 """`optikit data`, and the options that it shares with `optikit init --data`."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -33,6 +34,8 @@ DataChanges = Annotated[
 ]
 
 _LISTS_OF_NAMES = ("columns", "ignore", "categorical", "recording", "unscaled")
+_NAMES = ("label", "client", "group", "split_by", "sheet", "files", "fields", "label_file", "encoding")
+_SWITCH = ("unscaled", bool)
 _MOST_COLUMNS_SHOWN = 80
 
 
@@ -62,13 +65,27 @@ def data(
         print_summary(source or path, summary)
 
 
-def given_settings(labels: list[str] | None, client: str | None, changes: list[str] | None) -> dict[str, Any]:
+def data_settings(changes: list[str] | None) -> dict[str, Any]:
+    """The keys of `--set`. A name stays as it is typed, so that `1.50` and `2024-03-01` are names too."""
     given = parse_assignments("--set", changes)
     if isinstance(given.get("data"), dict):  # as `optikit run --set` spells these keys
         given |= given.pop("data")
-    for key in _LISTS_OF_NAMES:
-        if isinstance(given.get(key), str):
-            given[key] = [name.strip() for name in given[key].strip("[]").split(",")]
+    for change in changes or ():
+        key, _, text = change.partition("=")
+        key, bare = key.strip().removeprefix("data."), text.strip().strip("[]")
+        if key == "separator" and len(text) == 1:
+            given[key] = text
+        elif re.match("[\"']", bare) or given.get(key) in ([], "") or (key, type(given.get(key))) == _SWITCH:
+            continue
+        elif key in _LISTS_OF_NAMES or (key == "label" and isinstance(given[key], list)):
+            given[key] = [name.strip() for name in bare.split(",")]
+        elif key in _NAMES:
+            given[key] = text.strip()
+    return given
+
+
+def given_settings(labels: list[str] | None, client: str | None, changes: list[str] | None) -> dict[str, Any]:
+    given = data_settings(changes)
     label = labels[0] if labels and len(labels) == 1 else labels or None
     return {key: name for key, name in (("label", label), ("client", client)) if name is not None} | given
 
@@ -105,7 +122,7 @@ def _as_suggested(path: Path, given: Mapping[str, Any], rows: str | None) -> dic
     from optikit.data.suggest import before_windows, suggest, survey
 
     if columns_only := survey(path, before_windows(given)):
-        return columns_only | {"notes": ["Name the column to predict with --label to see the samples."]}
+        return columns_only
     suggestion = suggest(path, given, rows=checked_rows(rows))
     summary = read_dataset(DataSettings.parse(suggestion.settings), Path(), path).summary
     return summary | {"notes": suggestion.reasons + summary["notes"], "settings": suggestion.settings}

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from optikit.cli.data import pointing_to_set
-from optikit.cli.options import Json, parse_assignments, refuse_overwriting
+from optikit.cli.data import data_settings, pointing_to_set
+from optikit.cli.options import Json, refuse_overwriting
 from optikit.cli.terminal import print_json, print_table, printable, say
 from optikit.core.errors import InputError
 
@@ -37,7 +37,7 @@ def predict(
     """Answer each window or row of a file with the model that a study recommends."""
     from optikit.deploy.predictor import load_predictor
 
-    settings, predictor = parse_assignments("--set", changes), load_predictor(folder, scenario=scenario)
+    settings, predictor = data_settings(changes), load_predictor(folder, scenario=scenario)
     with pointing_to_set():
         found = predictor.explain(file, rate=settings.pop("rate", rate), **settings)
     if as_json:

@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from itertools import islice
@@ -22,9 +22,15 @@ from optikit.data.targets import joined_label
 
 TABLES = {".csv", ".tsv", ".parquet", ".pq"}
 PLAIN_TEXT = {".txt", ".dat"}
-ARRAYS = {".mat", ".npy", ".npz"}
+WORKBOOKS = {".xlsx", ".xlsm"}
+SOUNDS = {".wav"}
+ARRAYS = {".mat", ".npy", ".npz", *SOUNDS}
+BINARY = {".parquet", ".pq", ".tdms", *WORKBOOKS, *ARRAYS}
 IMAGES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"}
 
+# These as often lie beside the data as hold it: a workbook of notes, or a logger's original of an export.
+_OTHER_FAMILIES = ({".lvm"}, {".tdms"}, SOUNDS, WORKBOOKS, {".asc", ".data", ".prn"})
+_NOTES = re.compile(r"read.?me|notes|licen[cs]e|description|documentation", re.IGNORECASE)
 _NUMBERED = re.compile(r"(.+)_[0-9]+")
 
 Value = TypeVar("Value")
@@ -110,21 +116,38 @@ def _in_folder(folder: Path, settings: DataSettings, reading: Reading) -> list[D
     if settings.files:
         files = [f for f in found if f.matches(settings.files) or f.matches(settings.label_file or "/")]
         why = f'files = "{settings.files}" does not match'
-    elif settings.label_file:
-        files = [file for file in found if file.suffix in TABLES | PLAIN_TEXT | ARRAYS]
-        why = "of another kind than the data"
     else:
-        # Notes and annotations often lie beside the data, so plain text counts only where it is alone.
-        families = [TABLES | ARRAYS] if settings.window else [IMAGES, TABLES, ARRAYS]
-        files = max(([file for file in found if file.suffix in family] for family in families), key=len)
-        files = files or [file for file in found if file.suffix in PLAIN_TEXT]
-        why = "of another kind than the data"
+        files, why = _of_the_main_kind(found, settings), "of another kind than the data"
+    if not files and settings.files:
+        raise InputError(f'the folder holds no file that matches "{settings.files}"', file=folder)
     if not files:
-        wanted = f'file that matches "{settings.files}"' if settings.files else "data file that optikit reads"
-        raise InputError(f"the folder holds no {wanted}", file=folder)
+        advice = '; files = "*" reads files with any other ending as text' if found else ""
+        raise InputError(f"the folder holds no data file that optikit reads{advice}", file=folder)
     taken = set(files)
     _leave([file for file in found if file not in taken], why, reading)
     return files
+
+
+def _of_the_main_kind(found: list[DataFile], settings: DataSettings) -> list[DataFile]:
+    def of(family: Collection[str]) -> list[DataFile]:
+        return [file for file in found if file.suffix in family]
+
+    def size(files: list[DataFile]) -> int:
+        return sum(file.path.stat().st_size for file in files)
+
+    arrays = ARRAYS - SOUNDS
+    if settings.label_file:
+        files = of(TABLES | PLAIN_TEXT | arrays)
+    else:
+        # Notes and annotations often lie beside the data, so plain text counts only where it is alone.
+        families = [TABLES | arrays] if settings.window else [IMAGES, TABLES, arrays]
+        files = max(map(of, families), key=len) or of(PLAIN_TEXT)
+    for others in filter(None, map(of, _OTHER_FAMILIES)):
+        only_notes = all(_NOTES.search(file.within.stem) for file in files)
+        if only_notes or (len(others) > len(files) and size(others) > size(files)):
+            files = others
+    labels = [file for file in found if settings.label_file and file.matches(settings.label_file)]
+    return list(dict.fromkeys([*files, *labels]))
 
 
 def _walk(folder: Path) -> Iterator[Path]:

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from optikit.core.errors import InputError, located
+from optikit.data.clocks import are_dates, are_written_dates, is_counter, may_be_dates
 from optikit.data.files import DataFile
 from optikit.data.names import counted, folded, natural_key, quoted
 from optikit.data.reading import Reading
@@ -20,21 +21,6 @@ from optikit.data.tables.table import NO_VALUE, Column, Table, join
 from optikit.data.targets import joined
 
 MAX_CATEGORIES = 100
-
-_COUNTERS = {
-    "index",
-    "idx",
-    "id",
-    "row",
-    "no",
-    "sample",
-    "unnamed:0",
-    "t",
-    "time",
-    "timestamp",
-    "date",
-    "datetime",
-}
 
 
 @dataclass(frozen=True)
@@ -80,7 +66,8 @@ def read_tables(files: list[DataFile], settings: DataSettings, reading: Reading)
     names = text_columns(settings)
     wanted = [*settings.columns, *names, *settings.label]
     tables = [
-        with_field_columns(read_table(f.path, settings, reading, as_text=names), f, wanted) for f in files
+        with_field_columns(read_table(f.path, settings, reading, as_text=names, wanted=wanted), f, wanted)
+        for f in files
     ]
     if settings.columns and len(tables) > 1:
         tables = _common_columns(tables, wanted)
@@ -143,6 +130,11 @@ def assign_roles(table: Table, settings: DataSettings, reading: Reading) -> Role
         for why in dict.fromkeys(filter(None, useless.values())):
             names = [column.name for column in useless if useless[column] == why]
             reading.dropped.append(f"{counted(len(names), 'column')} ({quoted(names)}): {why}")
+        if doubtful := [c.name for c in inputs if c in numeric and may_be_dates(c.numbers)]:
+            reading.warnings.append(
+                f"the numbers in {quoted(doubtful)} may be dates, as a spreadsheet or a computer counts "
+                "them; if so, ignore leaves them out"
+            )
     uses |= dict.fromkeys(inputs, "input")
     for column in table.columns:
         reading.column(column.name, "number" if column in numeric else "text", uses.get(column, "ignored"))
@@ -175,9 +167,13 @@ def _why_useless(column: Column, numeric: bool, settings: DataSettings) -> str |
             return "text, and a signal is numbers"
         if distinct > min(MAX_CATEGORIES, max(len(column.texts) // 2, 5)):
             return "text that seldom repeats, like a name or a time; categorical keeps it"
+        if are_written_dates(column.texts):
+            return "dates or times; categorical keeps them"
         return "constant" if distinct == 1 else None
     values = column.numbers[~np.isnan(column.numbers)]
-    if _is_counter(column.name, values, loosely=bool(settings.window) and not settings.join_rows):
+    if are_dates(column.name, values):
+        return "dates or times, saved as numbers; columns keeps them"
+    if is_counter(column.name, values, loosely=bool(settings.window) and not settings.join_rows):
         return "an index or a clock; columns keeps it"
     if not settings.join_rows and len(values) == len(column.numbers) and values.min() == values.max():
         return "constant"
@@ -185,19 +181,7 @@ def _why_useless(column: Column, numeric: bool, settings: DataSettings) -> str |
 
 
 def is_index(column: Column) -> bool:
-    named = folded(column.name) in _COUNTERS | {"cycle"}
-    return _is_counter("index" if named else column.name, column.numbers, loosely=False)
-
-
-def _is_counter(name: str, values: NDArray[np.float64], *, loosely: bool) -> bool:
-    """Whether the values rise like an index or a clock, which may start again with each recording."""
-    with np.errstate(invalid="ignore", over="ignore"):
-        steps = np.diff(values)
-    if not len(steps):
-        return folded(name) in _COUNTERS
-    if folded(name) in _COUNTERS:
-        return bool(np.mean(steps >= 0) >= 0.5 and np.mean(steps < 0) <= 0.2)
-    return len(steps) >= 10 and bool(np.mean(steps > 0 if loosely else steps == 1) >= 0.98)
+    return is_counter("index" if folded(column.name) == "cycle" else column.name, column.numbers)
 
 
 def good_rows(table: Table, roles: Roles, settings: DataSettings, reading: Reading) -> NDArray[np.bool_]:

@@ -3,18 +3,27 @@
 import codecs
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from optikit.config.settings import IN_KEY, KeyedSettings, Settings
 from optikit.core.errors import InputError, unknown
 from optikit.data.fields import field_names
 
-_ONE_OR_SEVERAL = BeforeValidator(lambda given: [given] if isinstance(given, str | int) else given)
+_ONE_OR_SEVERAL = BeforeValidator(lambda given: [given] if isinstance(given, str | int | float) else given)
 
 Names = Annotated[tuple[str, ...], _ONE_OR_SEVERAL]
 Task = Literal["classification", "regression"]
 
 FEATURES = ("raw", "bands", "spectrogram", "envelope", "statistics")
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _ALONE = ("raw", "spectrogram")  # these have steps, and the others have none
 
 
@@ -35,13 +44,19 @@ def features_named(given: object) -> str:
 
 
 class TextSettings(Settings):
-    """How a CSV file is written. Each key is needed only where the file itself leaves doubt."""
+    """How a table is written. Each key is needed only where the file itself leaves doubt."""
 
     encoding: str = "utf-8-sig"
     separator: str | None = Field(None, min_length=1, max_length=1)
     decimal: Literal[".", ","] | None = None
     header_row: int | None = Field(None, ge=0, le=10_000)  # 0: the file has no header
     skip_rows: Annotated[tuple[PositiveInt, ...], _ONE_OR_SEVERAL] = ()
+    sheet: str | None = Field(None, coerce_numbers_to_str=True)  # of a workbook, or a TDMS file's group
+
+    @field_validator("separator", mode="before")
+    @classmethod
+    def _spelt_separator(cls, mark: Any) -> Any:
+        return _SEPARATOR_NAMES.get(mark.casefold(), mark) if isinstance(mark, str) else mark
 
     @field_validator("encoding")
     @classmethod
@@ -88,6 +103,8 @@ _FOR_NEW_FILES = (
 
 class DataSettings(TextSettings):
     """Where the data is and how it becomes samples. With `window` it is a signal; without, rows or images."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)  # a column, a class or a client may be called 2
 
     path: str | None = None
     files: str | None = None
@@ -148,12 +165,10 @@ class DataSettings(TextSettings):
     def _readable_fields(cls, pattern: str | None) -> str | None:
         return pattern if pattern is None or field_names(pattern) else None
 
-    @field_validator("held_out", mode="before")
+    @field_validator("unscaled", mode="before")
     @classmethod
     def _numbers_as_names(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        return {key: list(map(str, x if isinstance(x, list | tuple) else [x])) for key, x in given.items()}
+        return str(given) if type(given) is int else given
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -11,9 +12,20 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from optikit.core.errors import InputError, located
-from optikit.data.files import ARRAYS, IMAGES, PLAIN_TEXT, TABLES, DataFile, find_files
+from optikit.data.files import (
+    ARRAYS,
+    IMAGES,
+    PLAIN_TEXT,
+    SOUNDS,
+    TABLES,
+    WORKBOOKS,
+    DataFile,
+    check_patterns,
+    find_files,
+)
+from optikit.data.leaks import is_a_log
 from optikit.data.names import quoted
-from optikit.data.readers.arrays import holds_samples, read_arrays, signal_names
+from optikit.data.readers.arrays import holds_samples, read_arrays, signal_names, stated_rate
 from optikit.data.readers.cycles import find_label_file
 from optikit.data.readers.signals import recording_rows, signal_of
 from optikit.data.reading import Reading
@@ -33,6 +45,7 @@ _STEPS = 8
 _VALUES_PER_STEP = 16
 _LONG_RUN = 100  # rows
 _VERY_LONG_RUN = 2_000
+_FAST = 20  # Hz
 _WIDE = 256  # columns
 _MOST_CLASSES = 50
 _LAGS = 32
@@ -110,7 +123,7 @@ def _offer_label_file(path: Path, settings: DataSettings, suggestion: Suggestion
     sizes = {
         file: file.stat().st_size
         for file in path.iterdir()
-        if file.suffix.lower() in TABLES | PLAIN_TEXT | ARRAYS
+        if file.suffix.lower() in TABLES | PLAIN_TEXT | WORKBOOKS | ARRAYS - SOUNDS
     }
     named = [
         file for file in sizes if file.stem.casefold() in _LABEL_FILES and file.suffix.lower() not in ARRAYS
@@ -139,15 +152,31 @@ def _suggest_for_arrays(
         suggestion.offer(
             "columns", ["*_DE_time"], "The signal is the drive-end vibration, as in CWRU's files."
         )
-    with located(files[0].path):
-        signal = signal_of(
-            arrays, files[0].within.stem, DataSettings.parse({"window": 1} | suggestion.settings)
-        )
-    suggestion.offer_windows([len(signal)] * len(files), signal.shape[1])
-    if "rates" not in suggestion.settings:
+    lengths, rates, settings = [], [], DataSettings.parse({"window": 1} | suggestion.settings)
+    for file in files:
+        if settings.labels and not file.look_up(settings.labels):
+            continue
+        arrays = read_arrays(file.path)
+        with located(file.path):
+            length, channels = signal_of(arrays, file.within.stem, settings).shape
+        lengths.append(length)
+        rates.append(stated_rate(arrays))
+    check_patterns("labels", settings.labels, files)
+    suggestion.offer_windows(lengths, channels)
+    if not _offer_rate(rates, suggestion) and "rates" not in suggestion.settings:
         suggestion.reasons.append(
             "Each file is a recording, and all are taken to have one rate; rates corrects that."
         )
+
+
+def _offer_rate(stated: Sequence[float | None], suggestion: Suggestion) -> bool:
+    """The lowest, since resampling upwards would leave an empty band that tells the files apart."""
+    if not all(stated) or "carrier" in suggestion.settings:
+        return False
+    rates = sorted(set(filter(None, stated)))
+    said = f"rates of {rates[0]:,g} to {rates[-1]:,g} Hz" if rates[1:] else f"a rate of {rates[0]:,g} Hz"
+    suggestion.offer("rate", rates[0], f"The files state {said}.")
+    return True
 
 
 def suggest_for_tables(
@@ -157,6 +186,7 @@ def suggest_for_tables(
     roles = assign_roles(table, settings, Reading())
     _offer_task(roles.labels, suggestion)
     classified = suggestion.settings.get("task") != "regression"
+    settings = settings if classified else settings.changed(task="regression")
     wide = len(roles.numeric) >= _WIDE and (not roles.labels or bool(settings.fields))
     if rows != "samples" and suggestion.settings.get("join_rows", wide):
         suggestion.offer("join_rows", True, "Each row is a stretch of signal that the next row continues.")
@@ -170,20 +200,28 @@ def suggest_for_tables(
     labels = roles.targets(table, settings) if roles.labels and classified else None
     every_key = [*keys, *filter(None, [roles.owner])]
     runs = list(recording_rows(table, every_key, labels, np.ones(len(table), bool)))
+    rates = [table.rates.get(path) for path in table.paths]
     if rows is None:
-        rows, why = _judge(runs, channels) if classified else ("samples", "the label is a number")
+        sampled = all(rate and rate >= _FAST for rate in rates)
+        rows, why = _judge(runs, channels, sampled) if classified else ("samples", "the label is a number")
         what = "consecutive instants of a signal" if rows == "signal" else "separate samples"
         other = "samples" if rows == "signal" else "signal"
         suggestion.reasons.append(f"The rows are read as {what}, because {why}; --rows {other} changes that.")
     if rows == "signal":
         _offer_recordings(keys, roles, suggestion)
         suggestion.offer_windows(list(map(len, runs)), max(len(channels), 1))
+        _offer_rate(rates, suggestion)
     else:
+        if not settings.states_its_split and is_a_log(table, roles, settings, keys):
+            reason = (
+                "The rows are a log whose neighbours are alike, so the last ones of each class are held out."
+            )
+            suggestion.offer("split", "time", reason if classified else reason.replace(" of each class", ""))
         _offer_shares(table, suggestion)
 
 
 def survey(path: Path, settings: DataSettings) -> dict[str, Any] | None:
-    """The columns of a single table whose label is yet to be named. None for any other data."""
+    """The columns or arrays of a single file whose label is yet to be named. None for any other data."""
     reading = Reading()
     if settings.label:
         return None
@@ -191,13 +229,35 @@ def survey(path: Path, settings: DataSettings) -> dict[str, Any] | None:
     if settings.label_file or _offer_label_file(path, settings, found):
         settings = settings.changed(**found.settings)
     files = find_files(path, settings, reading)
+    if not settings.label_file and len(files) == 1 and files[0].suffix in ARRAYS:
+        return _survey_arrays(files[0], settings, reading)
     if not settings.label_file and (len(files) > 1 or files[0].suffix in ARRAYS | IMAGES):
         return None
     table = (_label_table if settings.label_file else read_tables)(files, settings, reading)
-    reading.notes += found.reasons
+    reading.notes += [*found.reasons, "Name the column to predict with --label to see the samples."]
     columns = [
         {"name": c.name, "type": "number" if holds_numbers(c) else "text", "values": len(pd.unique(c.cells))}
         for c in table.columns
+    ]
+    return asdict(reading) | {"columns": columns}
+
+
+def _survey_arrays(file: DataFile, settings: DataSettings, reading: Reading) -> dict[str, Any] | None:
+    arrays = read_arrays(file.path)
+    if holds_samples(arrays):
+        return None
+    if settings.columns or len(signal_names(arrays)) == 1:
+        with located(file.path), suppress(*([] if settings.columns else [InputError])):
+            reading.rows = len(signal_of(arrays, file.within.stem, settings))
+    if rate := stated_rate(arrays):
+        reading.notes.append(f"The file states a rate of {rate:,g} Hz.")
+    reading.notes.append(
+        "One recording is a single class, so give a folder with every class to see the samples. "
+        "If an array holds the classes of ready-made samples, name it with --label."
+    )
+    columns = [
+        {"name": name, "type": "number" if array.dtype.kind in "biuf" else "other", "values": array.size}
+        for name, array in arrays.items()
     ]
     return asdict(reading) | {"columns": columns}
 
@@ -233,9 +293,14 @@ def names_recordings(column: Column) -> bool:
     )
 
 
-def _judge(runs: list[NDArray[np.int64]], channels: list[Column]) -> tuple[Rows, str]:
-    if np.median(list(map(len, runs))) < _LONG_RUN:
-        return "samples", "the label changes every few rows"
+def _judge(runs: list[NDArray[np.int64]], channels: list[Column], sampled: bool) -> tuple[Rows, str]:
+    lengths = list(map(len, runs))
+    if np.median(lengths) < _LONG_RUN:
+        return "samples", "the label often changes after a few rows"
+    if sampled and channels:
+        return "signal", "the files state a sampling rate"
+    if min(lengths) < len(SPLITS) * _STEPS and np.median(lengths) < _VERY_LONG_RUN:
+        return "samples", "the label sometimes changes too soon for a window"
     if not channels or np.mean([_mostly_one_value(column) for column in channels[:_WIDE]]) > 0.5:
         return "samples", "most columns hold codes or flags, not measurements"
     longest = sorted(runs, key=len)[-9:]
@@ -243,7 +308,7 @@ def _judge(runs: list[NDArray[np.int64]], channels: list[Column]) -> tuple[Rows,
     if np.mean(echoes) >= 0.5:
         return "signal", "the label holds for long runs in which rows depend on earlier ones"
     # Under heavy noise a vibration hardly echoes, but unlike a table's classes, its recordings share a mean.
-    if np.median(list(map(len, runs))) >= _VERY_LONG_RUN and all(_one_mean(c, runs) for c in channels[:32]):
+    if np.median(lengths) >= _VERY_LONG_RUN and all(_one_mean(c, runs) for c in channels[:32]):
         return "signal", "the label holds for thousands of rows, and a single row says little about it"
     return "samples", "a row says nothing about the next ones"
 

@@ -42,6 +42,7 @@ class Recording:
     owner: str | None = None
     targets: NDArray[np.float64] | None = None  # (samples, targets), for regression
     split: int | None = None  # where a folder such as `test` has already chosen
+    rate: float | None = None  # in Hz, where it is known
 
 
 class Signals(NamedTuple):
@@ -101,7 +102,7 @@ def window_recordings(
     preprocessing = {
         "kind": "signal",
         "channels": list(channels),
-        "rate": settings.rate,
+        "rate": settings.rate or _common_rate(recordings),
         "window": settings.window,
         "steps": train.inputs.shape[1],
         # Held-out windows are counted from the end of a recording that is split in time.
@@ -118,6 +119,11 @@ def window_recordings(
         remake=partial(_remade, found, channels, settings),
         **owners.as_fields(settings),
     )
+
+
+def _common_rate(recordings: Sequence[Recording]) -> float | None:
+    rates = {recording.rate for recording in recordings}
+    return rates.pop() if len(rates) == 1 else None
 
 
 def _remade(

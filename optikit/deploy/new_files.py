@@ -1,7 +1,7 @@
 """A new file, read and cut as a model's training data was. It needs no labels."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from optikit.core.errors import InputError, located
-from optikit.data.files import ARRAYS, IMAGES, DataFile, find_files, with_fields
+from optikit.data.files import ARRAYS, IMAGES, SOUNDS, DataFile, find_files, with_fields
 from optikit.data.limits import check_values
 from optikit.data.names import Place, counted, folded, quoted
-from optikit.data.readers.arrays import inputs_of, read_arrays
+from optikit.data.readers.arrays import inputs_of, read_arrays, signal_names, stated_rate
 from optikit.data.readers.cycles import read_cycles
 from optikit.data.readers.images import open_picture, picture_problem
 from optikit.data.readers.rows import categories_of, one_hot
-from optikit.data.readers.signals import recording_rows, resampled, signal_of
+from optikit.data.readers.signals import at_rate, channel_numbers, recording_rows, signal_of
 from optikit.data.reading import Reading
 from optikit.data.roles import holds_numbers, is_index, text_columns, with_field_columns
 from optikit.data.settings import DataSettings
@@ -74,7 +74,7 @@ class NewFiles:
         if file.suffix in ARRAYS | IMAGES:
             raise InputError(f"the model reads a table with the columns {quoted(wanted, 10)}", file=file.path)
         names = [*text_columns(self.settings), *self.preprocessing.get("categories", ())]
-        table = read_table(file.path, self.settings, self.reading, as_text=names)
+        table = read_table(file.path, self.settings, self.reading, as_text=names, wanted=wanted)
         pattern = folded(self.settings.fields or "")
         if self.settings.fields and any(f"{{{folded(name)}}}" in pattern for name in wanted):
             table = with_field_columns(table, with_fields(file, self.settings.fields), wanted)
@@ -153,11 +153,11 @@ class NewFiles:
     def _signal(self, file: DataFile) -> RawSamples:
         told = self.preprocessing
         window, stride = told["window"], window_stride(told)
-        own_rate = self.rate or file.look_up(self.settings.rates) or told["rate"]
-        factor = told["rate"] / own_rate if own_rate else 1
         windows, places = [np.empty((0, window, len(told["channels"])))], []
-        for number, (values, rows) in enumerate(self._recordings(file), 1):
-            values = resampled(Recording(Place(file.path), values), factor).values if factor != 1 else values
+        for number, (recording, rows) in enumerate(self._recordings(file), 1):
+            own_rate = self.rate or file.look_up(self.settings.rates) or recording.rate
+            factor = told["rate"] / own_rate if own_rate and told["rate"] else 1
+            values = at_rate(replace(recording, rate=own_rate), told["rate"]).values
             if len(values) < window:
                 self.reading.dropped.append(f"{file.path}: recording {number}, shorter than a window")
                 continue
@@ -171,8 +171,8 @@ class NewFiles:
         check_values(sum(each.size for each in windows), "give part of the file")
         return RawSamples(np.concatenate(windows), places)
 
-    def _recordings(self, file: DataFile) -> list[tuple[NDArray[np.float64], NDArray[np.int64] | None]]:
-        """Each recording's values, and the file's row for each of its instants."""
+    def _recordings(self, file: DataFile) -> list[tuple[Recording, NDArray[np.int64] | None]]:
+        """Each recording, and the file's row for each of its instants."""
         channels, settings = self.preprocessing["channels"], self.settings
         if file.suffix in ARRAYS:
             return [(self._array_signal(file), None)]
@@ -186,11 +186,12 @@ class NewFiles:
             if not inputs:
                 raise InputError("no column holds the signal", file=file.path)
         states = np.array([column.texts for column in labels]).sum(axis=0) if labels else None
-        found: list[tuple[NDArray[np.float64], NDArray[np.int64] | None]] = []
+        found: list[tuple[Recording, NDArray[np.int64] | None]] = []
         for rows in recording_rows(table, keys, states, self._whole_rows(table, inputs, [])):
             values = np.stack([column.numbers[rows] for column in inputs], axis=1)
             per_row = len(inputs) if joined else 1
-            found.append((values.reshape(len(rows) * per_row, -1), table.row_of[rows].repeat(per_row)))
+            values, rate = values.reshape(len(rows) * per_row, -1), table.rates.get(file.path)
+            found.append((Recording(Place(file.path), values, rate=rate), table.row_of[rows].repeat(per_row)))
         return found
 
     def _boundaries(self, table: Table, inputs: list[Column]) -> tuple[list[Column], list[Column]]:
@@ -201,19 +202,20 @@ class NewFiles:
         keys = _present(table, [*settings.recording, settings.owner or "", settings.split_by or ""])
         return keys, _present(table, settings.label if settings.task == "classification" else ())
 
-    def _array_signal(self, file: DataFile) -> NDArray[np.float64]:
+    def _array_signal(self, file: DataFile) -> Recording:
         channels, arrays = self.preprocessing["channels"], read_arrays(file.path)
-        named = self.settings.columns or (
-            () if channels[0] == "channel 1" or len(arrays) == 1 else tuple(channels)
-        )
+        unnamed = channels[0] == "channel 1" or len(signal_names(arrays)) == 1
+        named = self.settings.columns or (() if unnamed else tuple(channels))
+        if file.suffix in {".npy", *SOUNDS} and not channel_numbers(named):  # these name nothing
+            named = ()
         with located(file.path):
-            settings = self.settings.model_copy(update={"columns": named if file.suffix != ".npy" else ()})
+            settings = self.settings.model_copy(update={"columns": named})
             values = signal_of(arrays, file.within.stem, settings)
             if values.shape[1] != len(channels):
                 raise InputError(
                     f"has {counted(values.shape[1], 'channel')}; the model needs {quoted(channels, 10)}"
                 )
-        return values
+        return Recording(Place(file.path), values, rate=stated_rate(arrays))
 
 
 def _present(table: Table, names: Sequence[str]) -> list[Column]:

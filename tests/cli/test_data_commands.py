@@ -153,3 +153,20 @@ def test_editing_a_file_invalidates_its_losses_and_moving_it_does_not(optikit, t
     rows = readings()
     rows[9][0] = "21.5"
     assert trainings(write(path, rows)) == 1
+
+
+@pytest.mark.parametrize(
+    ("header", "changes", "inputs"),
+    [
+        ([], ["label=4", "columns=2"], ["2"]),
+        ([], ["label=4", "columns=[2, 1]"], ["1", "2"]),
+        ([], ["data.label=4", "ignore=1,3", "separator=comma"], ["2"]),
+        ([], ["label=4", "client=3", "categorical=1", "unscaled=2"], ["1", "2"]),
+        ([["1.50", "1e3", "mode", "2024-03-01"]], ["label=2024-03-01", "columns=1.50,1e3"], ["1.50", "1e3"]),
+        ([["a,b", "true", "mode", "state"]], ["label=state", "columns=true"], ["true"]),
+    ],
+)
+def test_a_name_may_look_like_a_number(optikit, tmp_path, header, changes, inputs):
+    path = write(tmp_path / "a.csv", [*([f'"{name}"' for name in row] for row in header), *readings()[1:]])
+    summary = json.loads(optikit("data", path, "--json", *(x for each in changes for x in ("--set", each))))
+    assert [column["name"] for column in summary["columns"] if column["use"] == "input"] == inputs

@@ -5,11 +5,25 @@ import pytest
 
 from optikit.core.errors import InputError
 from optikit.data.loading import load_dataset
-from optikit.data.settings import DataSettings
+from optikit.data.reading import Reading
+from optikit.data.settings import DataSettings, TextSettings
+from optikit.data.suggest import suggest
+from optikit.data.tables.parsing import read_table
 
 
 def load(source, **settings):
     return load_dataset(DataSettings.parse(settings), folder=Path(), source=source)
+
+
+def suggested(path, rows=None, **given):
+    suggestion = suggest(path, given, rows=rows)
+    return suggestion, load(path, **suggestion.settings)
+
+
+def columns_of(path, **settings):
+    """Each column's numbers or, if it holds none, its texts."""
+    table = read_table(path, TextSettings.parse(settings), Reading())
+    return {c.name: (c.texts if np.isnan(c.numbers).all() else c.numbers).tolist() for c in table.columns}
 
 
 def refusal(source, **settings):

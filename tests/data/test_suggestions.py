@@ -1,13 +1,7 @@
 import numpy as np
 import pytest
 
-from optikit.data.suggest import suggest
-from tests.data.helpers import load, readings, vibration, write
-
-
-def suggested(path, rows=None, **given):
-    suggestion = suggest(path, given, rows=rows)
-    return suggestion, load(path, **suggestion.settings)
+from tests.data.helpers import readings, suggested, vibration, write
 
 
 def test_long_runs_that_echo_are_a_signal(tmp_path):

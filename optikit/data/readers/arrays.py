@@ -1,6 +1,7 @@
-"""The arrays in a .mat, .npy or .npz file, and ready-made samples among them. Nothing is ever unpickled."""
+"""The arrays in a MATLAB, NumPy or WAV file, and ready-made samples among them. Nothing is unpickled."""
 
-import math
+import re
+import warnings
 import zipfile
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
@@ -16,10 +17,12 @@ from optikit.data.arrays import (
     examples_from_arrays,
     real_numbers,
 )
+from optikit.data.clocks import is_clock
 from optikit.data.examples import Examples
 from optikit.data.files import DataFile
-from optikit.data.limits import check_bytes, check_values
-from optikit.data.names import quoted
+from optikit.data.limits import check_bytes, refusing_damage
+from optikit.data.names import folded, quoted
+from optikit.data.readers.matlab import read_matlab
 from optikit.data.reading import Reading
 from optikit.data.settings import DataSettings
 from optikit.data.splits import SPLIT_NAMES
@@ -29,27 +32,40 @@ Arrays = Mapping[str, NDArray[Any]]
 INPUT_NAMES = ("inputs", "x", "data", "features", "images")
 TARGET_NAMES = ("targets", "y", "labels", "label", "target")
 
+_RATE_NAMES = re.compile(r"(fs|fsample|sr|srate|sampl(e|ing)(rate|freq|frequency))(hz)?")
+_LOWEST_STATED_RATE = 100  # Hz; a smaller number may be in kHz
+_SMALL_SHARE = 0.01  # of the largest array; a smaller one holds settings
+
 
 def read_arrays(path: Path) -> Arrays:
-    try:
-        return _read_matlab(path) if path.suffix.lower() == ".mat" else _read_numpy(path)
-    except InputError as error:
-        if error.file is None:
-            error.locate(path)
-        raise
-    except PermissionError as error:
-        raise InputError(error.strerror, file=path) from None
-    except Exception:  # damaged bytes surface as a dozen kinds, from zipfile to tokenize
-        raise InputError(
-            f"not a whole {path.suffix} file; it may be damaged or cut short", file=path
-        ) from None
+    read = {".mat": read_matlab, ".wav": _read_wave}.get(path.suffix.lower(), _read_numpy)
+    with located(path), refusing_damage(path):
+        return read(path)
+
+
+def _read_wave(path: Path) -> Arrays:
+    """The sound as a share of full scale, so that files of different bit depths agree."""
+    from scipy.io import wavfile
+
+    with warnings.catch_warnings(action="ignore"):  # of chunks that hold notes
+        warnings.filterwarnings("error", "Reached EOF")
+        try:
+            rate, values = wavfile.read(path)
+        except ValueError as error:
+            if "Unknown wave file format" not in str(error):
+                raise
+            raise InputError("the sound is compressed; save it as PCM or floating point") from None
+    if values.dtype.kind in "iu":  # scipy shifts 24 bits to the top of 32, and only 8 bits are unsigned
+        full = 2.0 ** (8 * values.dtype.itemsize - 1)
+        values = values / full - (values.dtype.kind == "u")
+    return {"signal": values, "sample_rate": np.array(rate)}
 
 
 def _read_numpy(path: Path) -> Arrays:
     with path.open("rb") as file:
         if file.peek().startswith(b"PK"):
             with zipfile.ZipFile(file) as archive:
-                check_bytes(sum(member.file_size for member in archive.infolist()), path)
+                check_bytes(sum(member.file_size for member in archive.infolist()), None)
                 names = [name for name in archive.namelist() if name.endswith(".npy")]
                 return {name.removesuffix(".npy"): _read_array(archive.open(name)) for name in names}
         return {"signal": _read_array(file)}
@@ -67,22 +83,11 @@ def _read_array(file: IO[bytes]) -> NDArray[Any]:
     return npy.read_array(file, allow_pickle=False)
 
 
-def _read_matlab(path: Path) -> Arrays:
-    from scipy.io.matlab import loadmat, whosmat
-
-    try:
-        check_values(sum(math.prod(shape) for _, shape, _ in whosmat(path)), "use part of the file")
-        variables = loadmat(path)
-    except NotImplementedError:
-        raise InputError("a MATLAB 7.3 file; save it again with save(..., '-v7')") from None
-    return {name: value for name, value in variables.items() if isinstance(value, np.ndarray)}
-
-
 def pick(arrays: Arrays, pattern: str, *, prefer: str = "") -> NDArray[Any]:
     """The one array whose name is or matches `pattern` and, where several do, holds `prefer`."""
     if pattern in arrays:
         return arrays[pattern]
-    names = [name for name in arrays if fnmatchcase(name.casefold(), pattern.casefold())]
+    names = _matching(arrays, pattern) or _matching(arrays, f"*.{pattern}")  # a field needs no struct's name
     names = [name for name in names if prefer in name] or names
     if len(names) != 1:
         found = (
@@ -90,6 +95,24 @@ def pick(arrays: Arrays, pattern: str, *, prefer: str = "") -> NDArray[Any]:
         )
         raise InputError(f'expected one array called "{pattern}", but {found}')
     return arrays[names[0]]
+
+
+def _matching(arrays: Arrays, pattern: str) -> list[str]:
+    return [name for name in arrays if fnmatchcase(name.casefold(), pattern.casefold())]
+
+
+def field_of(name: str) -> str:
+    return name.rpartition(".")[2]
+
+
+def stated_rate(arrays: Arrays) -> float | None:
+    """The sampling rate in Hz, where the file has one number called `fs`, `sr` or the like."""
+    rates = {
+        float(array.item())
+        for name, array in arrays.items()
+        if array.size == 1 and array.dtype.kind in "iuf" and _RATE_NAMES.fullmatch(folded(field_of(name)))
+    }
+    return rates.pop() if len(rates) == 1 and _LOWEST_STATED_RATE <= min(rates) < np.inf else None
 
 
 def read(files: list[DataFile], settings: DataSettings, reading: Reading) -> Examples:
@@ -142,11 +165,13 @@ def _given_splits(arrays: Arrays) -> list[tuple[NDArray[Any], ...]]:
 
 
 def holds_samples(arrays: Arrays) -> bool:
-    return any(name.casefold() in (*INPUT_NAMES, "x_train") for name in arrays)
+    names = {field_of(name).casefold() for name in arrays if arrays[name].squeeze().ndim > 1}
+    targets = {field_of(name).casefold() for name in arrays} & set(TARGET_NAMES)
+    return "x_train" in names or bool(names & set(INPUT_NAMES) and targets)
 
 
 def _usual(arrays: Arrays, names: tuple[str, ...], key: str) -> str:
-    present = {name.casefold(): name for name in arrays}
+    present = {field_of(name).casefold(): name for name in arrays} | {n.casefold(): n for n in arrays}
     if found := [present[name] for name in names if name in present]:
         return found[0]
     raise InputError(
@@ -157,4 +182,8 @@ def _usual(arrays: Arrays, names: tuple[str, ...], key: str) -> str:
 
 
 def signal_names(arrays: Arrays) -> list[str]:
-    return [name for name, array in arrays.items() if array.dtype.kind in "biuf" and array.size > 1]
+    """The arrays that may be a signal: not settings, and not the clock beside one."""
+    sizes = {name: array.size for name, array in arrays.items() if array.dtype.kind in "biuf"}
+    least = max(_SMALL_SHARE * max(sizes.values(), default=0), 1)
+    names = [name for name, size in sizes.items() if size > least]
+    return [name for name in names if not is_clock(field_of(name), arrays[name].ravel())] or names

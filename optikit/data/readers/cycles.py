@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from optikit.core.errors import InputError, located
 from optikit.data.arrays import finite_numbers
 from optikit.data.examples import Examples, encoded_signals
-from optikit.data.files import ARRAYS, DataFile, check_patterns
+from optikit.data.files import ARRAYS, BINARY, DataFile, check_patterns
 from optikit.data.names import counted, quoted
 from optikit.data.readers.arrays import read_arrays, signal_names
 from optikit.data.reading import Reading
@@ -93,7 +93,7 @@ def channel_files(files: list[DataFile], settings: DataSettings, reading: Readin
 
 
 def holds_prose(file: DataFile) -> bool:
-    if file.suffix in ARRAYS | {".parquet", ".pq"}:
+    if file.suffix in BINARY:
         return False
     with file.path.open("rb") as opened:
         opened.seek(max(file.path.stat().st_size - _SAMPLED_BYTES, 0))

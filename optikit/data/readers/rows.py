@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from optikit.core.errors import InputError
 from optikit.data.examples import SHORTEST_WAVEFORM, Encoding, Examples, Rows, encoded_signals, scaled_arrays
 from optikit.data.files import DataFile, label_files
+from optikit.data.leaks import is_a_log, warn_of_giveaways
 from optikit.data.limits import check_values
 from optikit.data.names import counted, in_order, quoted, spelling_key
 from optikit.data.reading import Reading
@@ -39,8 +40,12 @@ def read(files: list[DataFile], settings: DataSettings, reading: Reading) -> Exa
     )
     if settings.split != "time":
         kept = _in_content_order(kept, roles, targets)
-    if settings.task == "classification":
-        _note_giveaways(roles, targets, kept, reading)
+    warn_of_giveaways(roles, kept, settings, reading)
+    if not (settings.split or settings.states_its_split or splits.any()) and is_a_log(table, roles, settings):
+        reading.warnings.append(
+            "the rows look like a log, whose neighbours are alike, so shuffling them flatters every score; "
+            'set split = "time", or confirm with split = "random"'
+        )
     numeric, categorical = (
         [column.take(kept) for column in own] for own in (roles.numeric, roles.categorical)
     )
@@ -91,17 +96,6 @@ def _in_content_order(rows: Rows, roles: Roles, targets: NDArray[Any]) -> Rows:
         cells: list[NDArray[Any]] = [column.numbers.astype(np.float32) + 0 for column in roles.numeric]
     cells += [categories_of(column) for column in [*roles.categorical, *filter(None, [roles.owner])]]
     return rows[np.argsort(_row_hashes([*np.atleast_2d(targets.T), *cells])[rows], kind="stable")]
-
-
-def _note_giveaways(roles: Roles, targets: NDArray[Any], rows: Rows, reading: Reading) -> None:
-    """Point out a column that merely restates the label, as `Attack_label` does `Attack_type`."""
-    labels, classes = pd.factorize(targets[rows])
-    for column in [*roles.numeric, *roles.categorical]:
-        codes, values = pd.factorize(column.cells[rows])
-        if 1 < len(values) <= min(100, len(rows) // 10):
-            pairs = len(pd.unique(codes * len(classes) + labels))
-            if pairs == max(len(values), len(classes)):
-                reading.warnings.append(f'column "{column.name}" gives the label away; ignore leaves it out')
 
 
 def _fit(numeric: list[Column], categorical: list[Column], settings: DataSettings, train: Rows) -> Encoding:

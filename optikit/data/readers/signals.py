@@ -1,6 +1,7 @@
 """Recordings from long tables, from one table for each class or recording, and from array files."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from optikit.core.errors import InputError, located
 from optikit.data.arrays import finite_numbers
+from optikit.data.clocks import is_clock
 from optikit.data.files import (
     ARRAYS,
     DataFile,
@@ -19,9 +21,10 @@ from optikit.data.files import (
     label_files,
     labels_from_fields,
 )
+from optikit.data.leaks import warn_of_giveaways
 from optikit.data.limits import check_values
 from optikit.data.names import Place, quoted
-from optikit.data.readers.arrays import Arrays, pick, read_arrays, signal_names
+from optikit.data.readers.arrays import Arrays, field_of, pick, read_arrays, signal_names, stated_rate
 from optikit.data.reading import Reading
 from optikit.data.roles import assign_roles, good_rows, read_tables
 from optikit.data.settings import DataSettings
@@ -46,14 +49,26 @@ def read(files: list[DataFile], settings: DataSettings, reading: Reading) -> Sig
         found, channels = _from_arrays(files, settings, reading)
     else:
         found, channels = _from_tables(files, settings, reading)
-    rates = {file: rate for file in files if (rate := file.look_up(settings.rates)) and rate != settings.rate}
-    for file, rate in rates.items():
-        reading.notes.append(f"{file.within} is resampled from {rate:,g} Hz to {settings.rate:,g} Hz.")
-    recordings = [
-        resampled(recording, settings.rate / rates[file]) if settings.rate and file in rates else recording
-        for file, recording in found
-    ]
-    return Signals(recordings, channels)
+    own = {file: file.look_up(settings.rates) or recording.rate for file, recording in found}
+    _account_for_rates(own, settings.rate, reading)
+    return Signals([at_rate(replace(each, rate=own[file]), settings.rate) for file, each in found], channels)
+
+
+def _account_for_rates(own: Mapping[DataFile, float | None], wanted: float | None, reading: Reading) -> None:
+    named: dict[float, list[str]] = {}
+    for file, rate in own.items():
+        if rate:
+            named.setdefault(rate, []).append(file.within.as_posix())
+    for rate, names in named.items():
+        if wanted and rate != wanted:
+            which = f"{quoted(names, 3)} are" if names[1:] else f"{names[0]} is"
+            reading.notes.append(f"{which} resampled from {rate:,g} Hz to {wanted:,g} Hz.")
+    if not wanted and len(named) > 1:
+        stated = ", ".join(f"{names[0]} {rate:,g} Hz" for rate, names in list(named.items())[:3])
+        reading.warnings.append(
+            f"the files state different rates ({stated}), which a model may learn in place of the class; "
+            f"rate = {min(named):g} resamples them"
+        )
 
 
 def _from_arrays(files: list[DataFile], settings: DataSettings, reading: Reading) -> Found:
@@ -76,7 +91,9 @@ def _from_arrays(files: list[DataFile], settings: DataSettings, reading: Reading
                 "",
                 np.broadcast_to(field_numbers(file, settings), (len(values), len(settings.label))),
             )
-        recordings.append(Recording(Place(file.path), values, label, owner, targets, file.split))
+        recordings.append(
+            Recording(Place(file.path), values, label, owner, targets, file.split, stated_rate(arrays))
+        )
         if values.shape[1] != (expected := recordings[0].values.shape[1]):
             raise InputError(
                 f"has {values.shape[1]} channels, and {files[0].within} has {expected}", file=file.path
@@ -84,17 +101,22 @@ def _from_arrays(files: list[DataFile], settings: DataSettings, reading: Reading
     channels = list(settings.columns)
     if len(channels) != expected:
         channels = [f"channel {number + 1}" for number in range(expected)]
-    for name in channels:
+    for name, values in zip(channels, recordings[0].values.T, strict=True):
         reading.column(name, "array", "input")
+        if not settings.columns and expected > 1 and is_clock("", values):
+            reading.warnings.append(f"{name} rises like a clock; columns chooses channels by their numbers")
     reading.rows = sum(len(recording.values) for recording in recordings)
     return list(zip(files, recordings, strict=True)), channels
 
 
 def signal_of(arrays: Arrays, stem: str, settings: DataSettings) -> NDArray[np.float64]:
-    names = settings.columns or signal_names(arrays)
-    if not settings.columns and len(names) != 1:
+    numbers = channel_numbers(settings.columns) if not set(settings.columns) & set(arrays) else []
+    names = signal_names(arrays) if numbers or not settings.columns else settings.columns
+    if (numbers or not settings.columns) and len(names) != 1:
+        example = field_of(names[0]) if names else "signal"
         raise InputError(
-            f'holds {quoted(arrays, 10) or "nothing"}; name the signal, as in columns = ["*_DE_time"]',
+            f"holds {quoted(names or arrays, 10) or 'nothing'}; name the signal, as in columns = "
+            f'["{example}"], where * stands for any text',
             remedy="columns",
         )
     parts = [
@@ -102,7 +124,16 @@ def signal_of(arrays: Arrays, stem: str, settings: DataSettings) -> NDArray[np.f
     ]
     if len({len(part) for part in parts}) > 1:
         raise InputError(f"{quoted(names)} differ in length: {', '.join(f'{len(part):,}' for part in parts)}")
-    return np.concatenate(parts, axis=1, dtype=np.float64)
+    values = np.concatenate(parts, axis=1, dtype=np.float64)
+    if numbers and max(numbers) > values.shape[1]:
+        raise InputError(f"has no channel {max(numbers)}, only {values.shape[1]}", remedy="columns")
+    return values[:, np.array(numbers) - 1] if numbers else values
+
+
+def channel_numbers(columns: Sequence[str]) -> list[int]:
+    """Where a file holds one array, `columns` may choose among its channels by number."""
+    matches = [re.fullmatch(r"(?:channel ?)?([1-9][0-9]{0,5})", name, re.IGNORECASE) for name in columns]
+    return [int(match[1]) for match in matches if match] if all(matches) else []
 
 
 def _as_channels(values: NDArray[Any], name: str, settings: DataSettings) -> NDArray[Any]:
@@ -117,9 +148,13 @@ def _as_channels(values: NDArray[Any], name: str, settings: DataSettings) -> NDA
     return values
 
 
-def resampled(recording: Recording, factor: float) -> Recording:
+def at_rate(recording: Recording, wanted: float | None) -> Recording:
+    """Filtered and resampled, where both its own rate and the wanted one are known."""
+    if not wanted or not recording.rate or recording.rate == wanted:
+        return recording
     from scipy.signal import resample_poly
 
+    factor = wanted / recording.rate
     if not 1e-3 <= factor <= 1e3:
         raise recording.place.error(
             "its rate and the wanted rate differ by more than 1,000 times", remedy="rates"
@@ -131,7 +166,7 @@ def resampled(recording: Recording, factor: float) -> Recording:
     values = resample_poly(recording.values, ratio.numerator, ratio.denominator, axis=0, padtype="line")
     nearest = np.arange(len(values)) * ratio.denominator // ratio.numerator
     targets = None if recording.targets is None else recording.targets[nearest]
-    return replace(recording, values=np.asarray(values, np.float64), targets=targets)
+    return replace(recording, values=np.asarray(values, np.float64), targets=targets, rate=wanted)
 
 
 def _from_tables(files: list[DataFile], settings: DataSettings, reading: Reading) -> Found:
@@ -143,6 +178,7 @@ def _from_tables(files: list[DataFile], settings: DataSettings, reading: Reading
             "one file is a single class; name the label column, or give a folder", file=files[0].path
         )
     good = good_rows(table, roles, settings, reading)
+    warn_of_giveaways(roles, np.flatnonzero(good), settings, reading)
     regression = settings.task == "regression"
     wanted = roles.targets(table, settings) if roles.labels else None
     labels = None if regression else wanted
@@ -160,7 +196,8 @@ def _from_tables(files: list[DataFile], settings: DataSettings, reading: Reading
         label = file.label if labels is None else labels[first]
         owner = None if owners is None else owners[first]
         split = file.split if splits is None else int(splits[first])
-        found.append((file, Recording(table.at(first), values, label, owner, targets, split)))
+        rate = table.rates.get(file.path)
+        found.append((file, Recording(table.at(first), values, label, owner, targets, split, rate)))
     return found, ["signal"] if settings.join_rows else [column.name for column in roles.numeric]
 
 

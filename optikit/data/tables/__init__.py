@@ -1,1 +1,1 @@
-"""The one reader of CSV, TSV and Parquet files, for data and for timings alike."""
+"""The one reader of tables in every format, for data and for timings alike."""

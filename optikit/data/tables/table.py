@@ -1,8 +1,8 @@
 """A table whose every cell knows its file and row."""
 
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -71,6 +71,19 @@ class Table:
     paths: list[Path]
     file_of: NDArray[np.int64]
     row_of: NDArray[np.int64]
+    rates: Mapping[Path, float] = field(default_factory=dict)  # in Hz, of the files that state theirs
+
+    @classmethod
+    def of_file(cls, path: Path, columns: list[Column], first_row: int) -> "Table":
+        rows = np.arange(len(columns[0].numbers)) + first_row
+        return cls(columns, [path], np.zeros(len(rows), np.int64), rows)
+
+    @property
+    def empty_rows(self) -> NDArray[np.bool_]:
+        empty = np.ones(len(self), bool)
+        for column in self.columns:
+            empty &= column.empty
+        return empty
 
     def __len__(self) -> int:
         return len(self.row_of)
@@ -117,7 +130,7 @@ class Table:
 
     def take(self, rows: NDArray[np.int64] | NDArray[np.bool_]) -> "Table":
         columns = [column.take(rows) for column in self.columns]
-        return Table(columns, self.paths, self.file_of[rows], self.row_of[rows])
+        return Table(columns, self.paths, self.file_of[rows], self.row_of[rows], self.rates)
 
     def bad_cells(
         self, numeric: Sequence[Column], named: Sequence[Column]
@@ -135,18 +148,20 @@ class Table:
         text = column.texts[row]
         gap = text and column in named
         problem, remedy = (f'holds "{text}", which marks a gap', None) if gap else explain(text)
-        if guess := self._guess(row):
+        if guess := self._guess(row, numeric):
             remedy = "skip_rows"
         error = self.at(row).error(f'column "{column.name}" {problem}{guess}', remedy=remedy)
         error.name = column.name
         return bad, error
 
-    def _guess(self, row: int) -> str:
+    def _guess(self, row: int, numeric: Sequence[Column]) -> str:
         """What a bad first or last row often is."""
         skip = f"skip_rows = [{self.row_of[row]}]"
         if row == len(self) - 1 or self.file_of[row + 1] != self.file_of[row]:
             return f" (the file may be cut short; for a row of totals, set {skip})"
-        if row == 0 and not any(np.isfinite(column.numbers[0]) for column in self.columns):
+        first = row == 0 or self.file_of[row - 1] != self.file_of[row]
+        varying = (column for column in numeric if np.isfinite(column.numbers[row + 1]))
+        if first and numeric and not any(np.isfinite(column.numbers[row]) for column in varying):
             return f" (for a row of units set {skip}; if it is the header, header_row = {self.row_of[row]})"
         return ""
 
@@ -179,7 +194,9 @@ def join(tables: Sequence[Table]) -> Table:
             )
     columns = [_join_columns([table.column(column.name) for table in tables]) for column in first.columns]
     file_of = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
-    return Table(columns, [t.paths[0] for t in tables], file_of, np.concatenate([t.row_of for t in tables]))
+    row_of = np.concatenate([table.row_of for table in tables])
+    rates = {path: rate for table in tables for path, rate in table.rates.items()}
+    return Table(columns, [table.paths[0] for table in tables], file_of, row_of, rates)
 
 
 def _join_columns(parts: Sequence[Column]) -> Column:

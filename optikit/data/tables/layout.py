@@ -1,0 +1,323 @@
+"""Where a text file's table lies: its separator, its header, and what stands above or beside it."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import TextIO
+
+from optikit.core.errors import InputError
+from optikit.data.limits import MAX_COLUMNS
+from optikit.data.names import folded, tidy
+from optikit.data.settings import TextSettings
+from optikit.data.tables.numbers import looks_numeric, proven_marks
+from optikit.data.tables.table import NO_VALUE
+from optikit.data.units import SECONDS
+
+_SEPARATORS = "\t;|,"  # of two that fit alike, the earlier is less likely to be part of a cell
+_COMMENT_MARKS = ("#", "%", "//")
+_HEAD_ROWS = 400
+_HEAD_CHARACTERS = 4_000_000
+_HEAD_CELLS = 5_000
+_FEWEST_SETTINGS = 3  # rows; fewer that stand above a table may be its header, misread
+_UNIT = re.compile(r"[(\[].*[)\]]")
+_BEFORE_A_UNIT = re.compile(r" (?![(\[])")
+
+Row = list[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    ending: str  # a mark that closes every row, and is no part of its last cell
+    decimal: str
+    names: list[str]  # "" where a column has no name
+    header_row: int  # counted from 1; 0 where there is none
+    above: int  # rows before the first of data
+    titles: int  # those of them that hold text and are not the header
+    beside: list[int]  # columns that hold an instrument's settings next to the first rows
+
+
+def find_layout(file: TextIO, settings: TextSettings) -> Layout:
+    lines = _head(file, settings)
+    separator = settings.separator or _likely_separator(lines)
+    ending = _row_ending(lines, separator)
+    lines = [without_ending(line, ending) for line in lines]
+    rows = [[] if n in settings.skip_rows else row for n, row in enumerate(_rows(lines, separator), 1)]
+    if not any(map(any, rows)):
+        raise InputError("the file is empty")
+    if (width := max(map(len, rows))) > MAX_COLUMNS:
+        raise InputError(f"the table has {width:,} columns and the limit is {MAX_COLUMNS:,}")
+    head = _Head(rows, separator == " ")
+    if settings.header_row is None:
+        if separator == " ":
+            head = _Head([head.regrouped(row, line) for row, line in zip(rows, lines, strict=False)], True)
+        header_row, above = head.start()
+        if not header_row and not settings.separator:
+            head.check_not_decimal_commas(above, separator)
+    else:
+        header_row = above = settings.header_row
+    if header_row and not any(map(any, rows[header_row - 1 : header_row])):
+        raise InputError(f"header_row = {header_row}, but that row is empty", remedy="header_row")
+    width = max(map(len, head.rows[above:]), default=0)
+    if header_row:
+        names = head.regrouped(head.rows[header_row - 1], lines[header_row - 1])
+        head.check_names(names, header_row)
+    else:
+        names = [str(n + 1) for n in range(max(map(_filled_width, rows[above:])))]
+    cells = [cell for row in rows[above:] for cell in row][:_HEAD_CELLS]
+    return Layout(
+        separator,
+        ending,
+        settings.decimal or ("," if proven_marks(cells) == {","} else "."),
+        names + [""] * (width - len(names)),
+        header_row,
+        above,
+        sum(map(any, rows[:above])) - bool(header_row),
+        head.beside(header_row, above),
+    )
+
+
+def without_ending(line: str, ending: str) -> str:
+    return line.rstrip().removesuffix(ending) + "\n" if ending else line
+
+
+def _head(file: TextIO, settings: TextSettings) -> list[str]:
+    lines: list[str] = []
+    room = _HEAD_CHARACTERS
+    while len(lines) < _HEAD_ROWS + (settings.header_row or 0) and (line := file.readline(room)):
+        room -= len(line)
+        if room <= 0 and not lines:
+            raise InputError(f"the first row is longer than the limit of {_HEAD_CHARACTERS:,} characters")
+        if room <= 0:
+            break
+        lines.append(line)
+    return lines
+
+
+def _rows(lines: Sequence[str], separator: str) -> list[Row]:
+    if separator == " ":
+        lines = [" ".join(line.split()) for line in lines]
+    return [list(map(tidy, row)) for row in csv.reader(lines, delimiter=separator, skipinitialspace=True)]
+
+
+def _likely_separator(lines: list[str]) -> str:
+    """The separator that cuts most rows into equally many cells and, of two that do, more into numbers."""
+    agreeing = {separator: _agreeing_rows(lines, separator) for separator in _SEPARATORS}
+    rivals = [mark for mark, rows in agreeing.items() if rows and rows >= 0.6 * max(agreeing.values())]
+
+    def merit(separator: str) -> tuple[int, int]:
+        cells = [cell for row in _rows(lines, separator)[-20:] for cell in row][-_HEAD_CELLS:]
+        return sum(len(cell) for cell in cells if looks_numeric(cell)), agreeing[separator]
+
+    best = max(rivals, key=merit) if rivals[1:] else rivals[0] if rivals else ","
+    last = _last_lines(lines)
+    return " " if 2 * sum(_is_spaced(line, best) for line in last) > len(last) else best
+
+
+def _last_lines(lines: list[str]) -> list[str]:
+    filled = [line.strip() for line in lines if line.strip()]
+    return filled[len(filled) // 2 :][-20:]
+
+
+def _is_spaced(line: str, rival: str) -> bool:
+    """Whether spaces set the row's numbers apart, as in `1 0.5 ok` and `0,5 1,2`, but not in `Pump 1,0.5`."""
+    words = line.rstrip(_SEPARATORS).split()[:_HEAD_CELLS]
+    numbers = list(filter(looks_numeric, words))
+    if len(words) < 2 or any(rival in word and not looks_numeric(word) for word in words):
+        return False
+    if rival == "\t" and rival in line:
+        cells = [cell.split() for cell in line.split(rival)[:_HEAD_CELLS] if not looks_numeric(cell.strip())]
+        return any(cell[1:] and all(map(looks_numeric, cell)) for cell in cells)
+    if rival in line.rstrip(_SEPARATORS):
+        return sum(rival in number for number in numbers) > 1
+    return len(numbers) > 1 or any("." in number for number in numbers)
+
+
+def _agreeing_rows(lines: list[str], separator: str) -> int:
+    try:
+        widths = Counter(map(len, csv.reader(lines, delimiter=separator, skipinitialspace=True)))
+    except csv.Error:  # under a wrong separator, a long row is one cell too large to take
+        return 0
+    agreeing = max((count for width, count in widths.items() if width > 1), default=0)
+    return agreeing if agreeing > 1 or len(lines) == 1 else 0
+
+
+def _row_ending(lines: list[str], separator: str) -> str:
+    last = [line[-1] for line in _last_lines(lines)]
+    return next((mark for mark in ";|," if mark != separator and 2 * last.count(mark) > len(last)), "")
+
+
+def _filled_width(row: Row) -> int:
+    return max((position for position, cell in enumerate(row, 1) if cell), default=0)
+
+
+def _is_word(cell: str) -> bool:
+    return cell.casefold() not in NO_VALUE and not looks_numeric(cell)
+
+
+def _shape(cell: str) -> str:
+    return re.sub(r"[0-9]+", "0", cell.casefold())
+
+
+def _cell(row: Row, column: int) -> str:
+    return row[column] if column < len(row) else ""
+
+
+@dataclass
+class _Head:
+    """A file's first rows. Their lower half is taken for data, and shows what each column holds."""
+
+    rows: list[Row]
+    spaced: bool
+
+    @cached_property
+    def body(self) -> list[Row]:
+        filled = [row for row in self.rows if any(row)]
+        return filled[len(filled) // 2 :]
+
+    @cached_property
+    def width(self) -> int:
+        return Counter(map(_filled_width, self.body)).most_common(1)[0][0]
+
+    @cached_property
+    def used(self) -> list[int]:
+        rows = self.body[len(self.body) // 2 :] if len(self.body) > 8 else self.body
+        return [column for column in range(self.width) if any(_cell(row, column) for row in rows)]
+
+    @cached_property
+    def numeric(self) -> list[int]:
+        def holds_numbers(column: int) -> bool:
+            cells = [cell for row in self.body[-9:] if (cell := _cell(row, column))]
+            return 2 * sum(map(looks_numeric, cells)) > len(cells)
+
+        return list(filter(holds_numbers, self.used))
+
+    @cached_property
+    def textual(self) -> list[int]:
+        return sorted(set(self.used) - set(self.numeric))
+
+    def regrouped(self, row: Row, line: str) -> Row:
+        """Between spaces, names may be of several words, carry a unit, or follow the mark of a comment."""
+        if not self.spaced or not row or not _is_word(row[0]) or any(map(looks_numeric, row[-1:])):
+            return row
+        line = line.strip().lstrip("#%").strip() if row[0] in _COMMENT_MARKS else line.strip()
+        ways = (line.split("\t"), re.split(r"\s{2,}", line), _BEFORE_A_UNIT.split(" ".join(line.split())))
+        if len(row) == self.width and row[0] not in _COMMENT_MARKS and not any(map(_UNIT.fullmatch, row)):
+            return row
+        return next((list(map(tidy, names)) for names in ways if len(names) == self.width), row)
+
+    def start(self) -> tuple[int, int]:
+        """The header's row, counted from 1 or else 0, and how many rows come before the data."""
+        filled = [at for at, row in enumerate(self.rows) if any(row)]
+        first = next((at for at in filled if self._is_whole(self.rows[at])), filled[0])
+        data = next((at for at in filled if at >= first and self._is_data(at)), first + 1)
+        headings = [at for at in filled if first <= at < data and self._is_heading(self.rows[at])]
+        above = [at for at in filled if at < data]
+        below = [self.rows[at] for at in above if headings and at > headings[-1]]
+        if headings and not (below[1:] and self.width <= 2 and self._lists_settings(below, 0)):
+            return (header := self._header_among(headings, filled[0]) + 1), header
+        comments = all(self.rows[at][0].startswith(_COMMENT_MARKS) for at in above)
+        settings = len(above) >= _FEWEST_SETTINGS and all(_is_word(self.rows[at][0]) for at in above)
+        if first < data and not (settings and self.width <= 2):
+            return first + 1, first + 1
+        if comments or settings:
+            return 0, data
+        raise InputError(
+            f"row {above[-1] + 1} does not name each of the {self.width} columns below it. Name them; or "
+            f"set header_row; or, for a title above rows with no header, set skip_rows = "
+            f'{[at + 1 for at in above]}; if the commas are decimal commas, set separator = ";"',
+            remedy="header_row",
+        )
+
+    def _is_whole(self, row: Row) -> bool:
+        """Whether the row reaches every column of the table. Only an index in front may go unnamed."""
+        fits = len(row) == self.width if self.spaced else len(row) >= self.width
+        return fits and all(row[column] for column in self.used[1:] or self.used)
+
+    def _is_heading(self, row: Row) -> bool:
+        names = [name for column in self.used if (name := _cell(row, column))]
+        words = (_is_word(row[column]) or not row[column] for column in self.numeric)
+        return self._is_whole(row) and all(words) and len(set(names)) == len(names)
+
+    def _header_among(self, headings: list[int], top: int) -> int:
+        """The lowest, since settings stand above a header, unless it is a row of units below one."""
+        header = headings[-1]
+        while header - 1 in headings and (self.width > 2 or header - 1 == top or self._is_units(header)):
+            header -= 1
+        return header
+
+    def _is_units(self, at: int) -> bool:
+        cells = [cell for cell in self.rows[at] if cell]
+        return all(map(_UNIT.fullmatch, cells)) or folded(cells[0]) in {*SECONDS, "sec", "second", "seconds"}
+
+    def _is_data(self, at: int) -> bool:
+        """Whether the row is like those below it, and not names that happen to be numbers."""
+        row = self.rows[at]
+        cells = [_cell(row, column) for column in self.numeric]
+        numbers = list(filter(looks_numeric, cells))
+        recurs = [self._recurs(at, column) for column in self.textual if _cell(row, column)]
+        if not self.numeric:  # all text: nothing tells a header from data, so the first row is one
+            return any(map(self._is_whole, self.rows[:at]))
+        if not numbers or any(map(_is_word, cells)):
+            return bool(recurs) and all(recurs) and 2 * len(numbers) >= len(cells)
+        if recurs and any(recurs):
+            return True
+        counting = [[str(number) for number in range(start, start + len(numbers))] for start in (0, 1)]
+        if not recurs:
+            return len(numbers) <= 2 or numbers not in counting
+        return len(numbers) > 2 and not _ordered(numbers)
+
+    def _recurs(self, at: int, column: int) -> bool:
+        cell = self.rows[at][column]
+        below = (_cell(row, column) for row in self.rows[at + 1 :] if row != self.rows[at])
+        return looks_numeric(cell) or _shape(cell) in map(_shape, below)
+
+    def check_not_decimal_commas(self, above: int, separator: str) -> None:
+        pairs = ("".join(row).lstrip("-").isdigit() for row in self.rows[above:] if any(row))
+        if self.width == 2 and separator == "," and all(pairs):
+            raise InputError(
+                f'row {above + 1} may be two numbers or one with a decimal comma; set separator = "," or ";"',
+                remedy="separator",
+            )
+
+    def check_names(self, names: Row, header_row: int) -> None:
+        if self.spaced and len(names) > self.width:
+            raise InputError(
+                f"row {header_row} has {len(names)} words for {self.width} columns set apart by spaces; "
+                "quote the names that hold a space, or set separator or header_row",
+                remedy="separator",
+            )
+
+    def beside(self, header_row: int, above: int) -> list[int]:
+        """Oscilloscopes write their settings as names and values, in columns that soon run out."""
+        top = self.rows[header_row - 1 if header_row else above :]
+        spare = sorted(set(range(max(map(len, top)))) - set(self.used))
+        filled = [column for column in spare if any(_cell(row, column) for row in top)]
+        if not any(self._lists_settings(top, column) for column in _followed(filled)):
+            return []
+        named = header_row and all(_is_word(_cell(top[0], column)) for column in filled)
+        return [] if named else spare
+
+    @staticmethod
+    def _lists_settings(rows: list[Row], column: int) -> bool:
+        names = [cell for row in rows if (cell := _cell(row, column))]
+        return len(set(names)) == len(names) > 1 and all(map(_is_word, names))
+
+
+def _followed(columns: list[int]) -> Iterator[int]:
+    return (column for column, after in pairwise(columns) if after == column + 1)
+
+
+def _ordered(cells: Row) -> bool:
+    """Whether the numbers only rise or only fall, as wavelengths or years in a header do."""
+    values = [float(cell) for cell in cells if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", cell)]
+    values = values or [
+        float(cell.replace(",", ".")) for cell in cells if re.fullmatch("[0-9]+,[0-9]+", cell)
+    ]
+    return len({after > before for before, after in pairwise(values)}) == 1 and len(set(values)) == len(
+        values
+    )
