@@ -27,6 +27,8 @@ class ExportedTrial:
     metrics: Mapping[str, float] = field(default_factory=dict)
     error: str | None = None
     violation: float = 0.0
+    rounds: int | None = None  # where the training was cut short
+    seed: int | None = None  # the training seed, where the optimizer chose it
 
 
 @dataclass(frozen=True)
@@ -77,12 +79,18 @@ def _frozen_trials(run: ExportedRun) -> Iterator[FrozenTrial]:
     constrained = any(trial.violation for trial in run.trials)
     for trial in run.trials:
         values = coding.to_optuna(trial.params)
+        # Optuna's word for a training that was cut short is pruned, and such a trial is never its best.
+        ending = TrialState.PRUNED if trial.rounds else TrialState.COMPLETE
+        attributes = attributes_of(run.space, trial.params, trial.metrics, trial.error)
         yield create_trial(
-            state=TrialState.FAIL if trial.value is None else TrialState.COMPLETE,
+            state=TrialState.FAIL if trial.value is None else ending,
             value=trial.value,
+            intermediate_values={trial.rounds: trial.value}
+            if trial.rounds and trial.value is not None
+            else {},
             params=values,
             distributions=coding.distributions_of(values),
-            user_attrs=attributes_of(run.space, trial.params, trial.metrics, trial.error),
+            user_attrs=attributes if trial.seed is None else attributes | {"training_seed": trial.seed},
             # A list is the one form of constraints that optuna-dashboard reads as well as Optuna.
             system_attrs={"constraints": [min(trial.violation, sys.float_info.max)]} if constrained else {},
         )

@@ -48,12 +48,14 @@ class OptunaSampler(optuna.samplers.BaseSampler):
         optimizer_settings: Mapping[str, Any] | None = None,
     ) -> None:
         self._name, self._settings = optimizer, dict(optimizer_settings or {})
-        self._problem = define_problem(
-            objective.space if objective else {}, budget, seed, None, objective, None
-        )
-        if optimizer != "auto":
-            algorithm = optimizer_class(optimizer)
-            with located(optimizer):
+        problem = define_problem(objective.space if objective else {}, budget, seed, None, objective, None)
+        # A sampler hands over parameters alone and hears of no curves, so a repeat would teach it nothing.
+        self._problem = replace(problem, noisy=False)
+        if optimizer == "auto" and problem.structure:
+            self._name = "nested"
+        if self._name != "auto":
+            algorithm = optimizer_class(self._name)
+            with located(self._name):
                 algorithm.Settings.parse(self._settings)
         self._coding = Coding.of_space(objective.space) if objective else None
         self._reset()

@@ -1,13 +1,18 @@
 """Checked, frozen settings, and which of them a loss depends on."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from types import NoneType
+from typing import Annotated, Any, ClassVar, Self, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from optikit.core.errors import InputError, unknown
+
+# Pydantic puts the member of a union that it tried into an error's place, as if it were a key.
+_UNION_MEMBER = re.compile(r"bool|int|float|str|constrained-\w+|(list|tuple|dict|literal|function-\w+)\[.*\]")
 
 
 class Settings(BaseModel):
@@ -38,8 +43,9 @@ class Settings(BaseModel):
                 field = cls.model_fields.get(key)
                 if field is None and cls.model_config["extra"] == "forbid":
                     raise unknown("key", key, cls.model_fields)
-                if field and isinstance(value, bool) and field.annotation in (int, float, int | None):
-                    raise InputError(f"should be a number, not {str(value).lower()}", key=key)
+                for item in value if isinstance(value, list | tuple) else [value]:
+                    if field and isinstance(item, bool) and _is_numeric(field.annotation):
+                        raise InputError(f"should be a number, not {str(item).lower()}", key=key)
         return values
 
 
@@ -91,10 +97,17 @@ class KeyedSettings(Settings):
         return {name: value for name, value in self.stated().items() if self.role_of(name).in_key(self)}
 
 
+def _is_numeric(annotation: Any) -> bool:
+    """Whether it takes nothing but numbers or lists of them. Pydantic would read true as 1."""
+    parts = get_args(annotation)[: 1 if get_origin(annotation) is Annotated else None]
+    return all(map(_is_numeric, parts)) if parts else annotation in (int, float, NoneType, ...)
+
+
 def _as_input_error(problem: ErrorDetails) -> InputError:
     raised = problem["ctx"]["error"] if problem["type"] == "value_error" else None
     error = raised if isinstance(raised, InputError) else InputError(raised or _describe(problem))
-    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in problem["loc"])
+    parts = [part for part in problem["loc"] if not _UNION_MEMBER.fullmatch(str(part))]
+    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts)
     error.locate(key.removeprefix("."))
     return error
 
@@ -104,5 +117,5 @@ def _describe(problem: ErrorDetails) -> str:
         return "this key is required"
     if problem["type"] in ("model_type", "dict_type"):
         return f"should be a table of keys and values, not {problem['input']!r:.60}"
-    rule = problem["msg"].removeprefix("Input ")
+    rule = problem["msg"].removeprefix("Input ").replace("valid tuple", "valid list")
     return f"{rule[0].lower()}{rule[1:]}, got {problem['input']!r:.60}"

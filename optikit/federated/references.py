@@ -54,6 +54,8 @@ def commonest_answer(dataset: Dataset) -> float:
 
 def centralised_baselines(dataset: Dataset) -> list[Baseline]:
     """The best by validation score, and after it one on longer windows if that is better still."""
+    import sklearn  # noqa: F401  # a limit holds only for the thread pools that are loaded already
+
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):  # of a fit that stops early
         shown = [dataset, *(_remade(dataset, features=_SPECTRAL) if dataset.features != _SPECTRAL else ())]
         best = max((each for own in shown for each in _baselines(own)), key=lambda each: each.validation)

@@ -51,7 +51,8 @@ def _to_optuna(runs: Sequence[RunRecord], path: Path, *, journal: bool) -> None:
     def trial(run: RunRecord, row: int) -> ExportedTrial:
         value = None if row in run.errors else float(run.values[row])
         outcome = (value, run.metrics_at(row), run.errors.get(row), float(run.violations[row]))
-        return ExportedTrial(run.params(row), *outcome)
+        proposed = run.space.unpack(run.coordinates[row].tobytes())  # its rounds lie within the space
+        return ExportedTrial(proposed, *outcome, int(run.rounds[row]) or None, run.seed(row))
 
     def exported(run: RunRecord) -> ExportedRun:
         # Slashes inside the names are escaped, so that no two runs share a study.

@@ -227,3 +227,40 @@ def test_an_export_leaves_out_inactive_parameters(tmp_path, journal):
     ]
     run = ExportedRun("run", CONDITIONAL, "minimize", [ExportedTrial(params, 1.0) for params in rows])
     assert [trial.params for trial in exported_study([run], "run", tmp_path / "x", journal).trials] == rows
+
+
+def with_curves(epochs):
+    def loss(params, seed):
+        rounds = np.arange(1, params["epochs"] + 1)
+        return 1 / (1 + params["steps"] * rounds) + np.random.default_rng(seed).uniform(0, 0.01)
+
+    return ok.LossTimeObjective(
+        {"steps": ok.Int(1, 16), "epochs": epochs},
+        loss=loss,
+        loss_params=["steps"],
+        time=lambda params: params["epochs"] * (5 + params["steps"]),
+        time_scale=1000,
+        noisy=True,
+        rounds="epochs",
+    )
+
+
+@pytest.mark.parametrize("epochs", [ok.Int(40, 60, step=5), ok.Choice([30, 60]), 60])
+def test_trainings_that_were_cut_short_are_exported_as_pruned(optikit, epochs):
+    result = ok.minimize(with_curves(epochs), total_rounds=400, store="run.db")
+    assert optikit("export", "run.db", "--to", "optuna-journal", "--out", "optuna.log")[0] == 0
+
+    study = optuna.load_study(study_name=None, storage=JournalStorage(JournalFileBackend("optuna.log")))
+    assert study.best_value == result.best.value
+    assert any(trial.rounds for trial in result.trials)
+    for ours, theirs in zip(result.trials, study.trials, strict=True):
+        assert theirs.state.name == ("PRUNED" if ours.rounds else "COMPLETE")
+        assert (theirs.last_step, theirs.user_attrs.get("training_seed")) == (ours.rounds, ours.seed)
+
+
+@pytest.mark.parametrize("name", ["auto", "steady"])
+def test_a_sampler_spends_no_trials_on_seeds_that_it_cannot_pass_on(name):
+    objective = with_curves(ok.Int(10, 60))
+    study = optuna.create_study(sampler=OptunaSampler(name, budget=12, objective=objective))
+    study.optimize(OptunaObjective(objective), n_trials=12)
+    assert len({tuple(trial.params.values()) for trial in study.trials}) == 12

@@ -1,6 +1,9 @@
 """Searched features, the user's metrics, default deployments, and a winner beside its references."""
 
+import os
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -147,3 +150,21 @@ def test_only_an_edge_that_could_move_is_pointed_out():
     (said,) = shown.warnings_of(None, space, {"a": 1, "b": 64, "c": 0.0101, "d": 1.0}, list(space))
     assert "b = 64 at its highest and c = 0.0101 at its lowest." in said
     assert not shown.warnings_of(None, space, {"a": 3, "b": 16, "c": 0.02, "d": 0.0}, list(space))
+
+
+def test_the_baselines_keep_to_one_thread_in_a_process_that_has_not_loaded_scikit_learn():
+    script = """
+import numpy as np, threadpoolctl
+from optikit.data import Dataset
+from optikit.federated import references
+
+def threads(*_):
+    print(max(pool["num_threads"] for pool in threadpoolctl.threadpool_info()))
+    return 1.0, 1.0
+
+references._fitted_scores = threads
+references.centralised_baselines(Dataset.from_arrays(np.eye(40), np.arange(40) % 2))
+"""
+    environment = {**os.environ, "OMP_NUM_THREADS": "2"}
+    ended = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, check=True)
+    assert set(ended.stdout.split()) == {b"1"}
