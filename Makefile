@@ -4,7 +4,7 @@ FLOORS ?= .venv-floors
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: run test test-all lint format clean
+.PHONY: run test test-all test-flower lint format clean
 .PHONY: reference floors
 
 run: $(VENV)/.core  ## the quickstart, on simulated data
@@ -14,7 +14,19 @@ test: $(VENV)/.all
 	$(BIN)/pytest -n 2 --dist worksteal
 
 test-all: $(VENV)/.all  ## also the slow tests, which download pretrained models
-	$(BIN)/pytest -n 2 --dist worksteal -m ""
+	$(BIN)/pytest -n 2 --dist worksteal -m "not flower"
+
+# Flower's requirements rule out ours, so it has an environment of its own, which holds no optikit.
+FLOWER_VENV ?= .venv-flower
+FLOWER_CASES ?= flower
+
+test-flower: $(VENV)/.all $(FLOWER_VENV)/.flower  ## exported apps on a real SuperLink and SuperNodes
+	OPTIKIT_TEST_FLOWER=$(abspath $(FLOWER_VENV)) $(BIN)/pytest tests/flower -m "$(FLOWER_CASES)"
+
+$(FLOWER_VENV)/.flower: tests/flower/requirements.txt
+	$(PYTHON) -m venv $(FLOWER_VENV)
+	$(FLOWER_VENV)/bin/python -m pip install --quiet --requirement $<
+	touch $@
 
 lint: $(VENV)/.all
 	$(BIN)/ruff check .

@@ -12,6 +12,7 @@ from optikit.cli import (
     cache,
     controller,
     data,
+    deploy,
     evaluate,
     intent,
     predict,
@@ -32,6 +33,8 @@ app.command("eval")(evaluate.evaluate)
 app.command("report")(report.report)
 app.command("export")(report.export)
 app.command("predict")(predict.predict)
+app.command("profile")(deploy.profile)
+app.command("compare")(deploy.compare)
 app.command("schedule")(schedule.schedule)
 app.command("controller")(controller.controller)
 app.command("data")(data.data)

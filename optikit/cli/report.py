@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from optikit.cli.deploy import export_flower
 from optikit.cli.options import Json, parse_assignments
 from optikit.cli.predict import Scenario, export_onnx
 from optikit.cli.terminal import console, print_json, print_table, say
@@ -30,6 +31,7 @@ Bounds = Annotated[
 
 class Format(StrEnum):
     CSV = "csv"
+    FLOWER = "flower"
     ONNX = "onnx"
     OPTUNA = "optuna"
     OPTUNA_JOURNAL = "optuna-journal"
@@ -62,23 +64,33 @@ def report(
 def export(
     folder: Folder,
     to: Annotated[
-        Format, typer.Option(help="The trials as CSV or for Optuna's tools, or the model.")
+        Format, typer.Option(help="The trials as CSV or for Optuna's tools, the model, or a Flower app.")
     ] = Format.CSV,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="By default a file in DIR, such as trials.csv."),
+        typer.Option(metavar="PATH", help="By default in DIR, such as trials.csv or flower."),
     ] = None,
     scenario: Scenario = None,
     data: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A raw file to check the ONNX model on.")
+        Path | None,
+        typer.Option(metavar="PATH", help="A raw file to check the ONNX model on, or the data for --deal."),
+    ] = None,
+    deal: Annotated[
+        str | None,
+        typer.Option(metavar="STUDY", help="Also write this study's simulated clients' data, to rehearse."),
     ] = None,
 ) -> None:
-    """Write every stored trial for other tools, or the recommended model with its preprocessing."""
+    """Write every stored trial for other tools, or the recommended model, or an app that trains it."""
+    if to is Format.FLOWER:
+        export_flower(folder, out, scenario, deal, data)
+        return
+    if deal:
+        raise InputError("--deal goes with --to flower")
     if to is Format.ONNX:
         export_onnx(folder, out, scenario, data)
         return
     if scenario or data:
-        raise InputError("--scenario and --data go with --to onnx")
+        raise InputError("--scenario and --data go with --to onnx or flower")
     from optikit.report.exports import export_trials
 
     path, count = export_trials(folder, to.value, out)

@@ -160,7 +160,8 @@ def _measured(timings: Path, text_settings: Table) -> Table:
     with pointing_to_set("timings."):
         found = read_timings(timings, **text_settings)
     shape = {"capacity": math.ceil(len(found.client_names) / 3)} if found.edge_names else {"flat": True}
-    return {"timings": str(timings), **text_settings, **shape}
+    fixed = {"scale_with_model": False} if found.is_mostly_waiting else {}
+    return {"timings": str(timings), **text_settings, **shape, **fixed}
 
 
 def _invented(dataset: Dataset, partition: str) -> Table:
@@ -203,6 +204,8 @@ def _objective(name: str, tables: Mapping[str, Table], time_scale: float, reason
             "capacity is how many clients can upload at once; set it to what your network allows.",
         ],
     }
+    if "scale_with_model" in tables["deployment"]:
+        remarks["deployment"][0] = "These transfers are mostly waiting, so they do not grow with the model."
     if "flat" in tables["deployment"]:
         remarks["training"] = ["Without edges, edge_rounds is how many rounds pass between two scores."]
         remarks["deployment"][1] = "If not all clients can upload at once, set capacity and search priority."

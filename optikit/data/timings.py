@@ -30,7 +30,10 @@ _ENDINGS = {
     "spread": ("spread", "cv"),
     "sd": ("sd", "std", "stdev", "standard deviation"),
 }
+_SIZES = {"step": "step multiply-adds", "upload": "upload bytes", "download": "download bytes"}
 _HEADERS = {
+    "round": ("round",),  # of a log; rows count alike, whichever it is
+    **{f"{timing}_size": (header,) for timing, header in _SIZES.items()},
     "client": ("client", "client name", "client id", "device", "device name", "name"),
     "edge": ("edge", "edge name", "edge id", "edge server", "gateway"),
     "spread": ("spread", "cv"),
@@ -45,6 +48,7 @@ _SUMMARIES = {
     *map(folded, ("total", "totals", "grand total", "subtotal", "sum", "mean", "average", "median"))
 }
 _ROWS_THAT_ADD_UP_BY_CHANCE = 4
+_SLOW_BYTES_A_SECOND, _LONGEST_WAIT_SECONDS = 100_000, 30
 _REQUIRED = ("client", "step_time", "upload_time")
 
 
@@ -57,6 +61,19 @@ class Timings:
     columns: dict[str, tuple[float, ...]]  # by the key of [deployment]; of repeated rows, the mean
     unit: str | None = None  # as a header such as `step time (ms)` gives it
     samples: dict[str, list[list[float]]] = field(default_factory=dict)  # by timing, if rows are repeated
+    sizes: dict[str, float] = field(
+        default_factory=dict
+    )  # by timing, the work or bytes that it was taken for
+    is_log: bool = False  # of a real run's rounds
+
+    @property
+    def is_mostly_waiting(self) -> bool:
+        """Whether a log's transfers are short and yet slow, as where a framework polls for a small model."""
+        if not (self.is_log and self.unit in SECONDS and self.sizes.keys() >= {"upload", "download"}):
+            return False
+        both = np.add(self.columns["upload_time"], self.columns.get("download_time", 0))
+        seconds, sent = np.median(both) * SECONDS[self.unit], self.sizes["upload"] + self.sizes["download"]
+        return bool(sent / _SLOW_BYTES_A_SECOND < seconds < _LONGEST_WAIT_SECONDS)
 
 
 def read_timings(path: Path, **text_settings: Any) -> Timings:
@@ -77,6 +94,8 @@ def read_timings(path: Path, **text_settings: Any) -> Timings:
             path,
             quoted(unused, 10),
         )
+    is_log = found.pop("round", None) is not None
+    sizes = {x: _size(table, found.pop(f"{x}_size")) for x in _SIZES if f"{x}_size" in found}
     named = [found.pop(key) for key in ("client", "edge") if key in found]
     numbers = _numbers(table, found, named)
     _refuse_summaries(table, table.names(named[0]), numbers)
@@ -96,7 +115,21 @@ def read_timings(path: Path, **text_settings: Any) -> Timings:
             timing: [own.dropna().tolist() for _, own in by_client[f"{timing}_time"]] for timing in timed
         }
     edges = _edges(table, named[1], client_of) if named[1:] else None
-    return Timings(tuple(names), edges, columns, _unit(found["step_time"]), samples)
+    return Timings(tuple(names), edges, columns, _unit(found["step_time"]), samples, sizes, is_log)
+
+
+def _size(table: Table, column: Column) -> float:
+    """A dropout's row leaves it empty."""
+    filled = table.take(~column.empty)
+    if problem := filled.bad_cells([own := filled.column(column.name)], [])[1]:
+        raise problem
+    if len(sizes := np.unique(own.numbers)) != 1 or sizes[0] <= 0:
+        raise InputError(
+            f'column "{column.name}" should hold one number above 0 throughout, since a table times one '
+            f"model, but has {quoted(dict.fromkeys(own.texts)) or 'none'}",
+            file=table.paths[0],
+        )
+    return float(sizes[0])
 
 
 def _find(table: Table, key: str) -> Column | None:

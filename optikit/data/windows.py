@@ -104,6 +104,7 @@ def window_recordings(
         "channels": list(channels),
         "rate": settings.rate or _common_rate(recordings),
         "window": settings.window,
+        "stride": splits[TRAIN][0].stride,
         "steps": train.inputs.shape[1],
         # Held-out windows are counted from the end of a recording that is split in time.
         "held_out_stride": splits[TEST][0].stride,

@@ -24,7 +24,7 @@ from optikit.federated.models.description import model_identity
 from optikit.federated.settings import ModelSettings
 from optikit.study.answer import stored_answer, stored_model
 from optikit.study.execution import STORE_NAME
-from optikit.study.records import ScenarioRecord, read_record
+from optikit.study.records import ScenarioRecord, StudyRecord, read_record
 from optikit.study.store import Store
 
 Source = str | PathLike[str] | ArrayLike
@@ -178,15 +178,22 @@ def load_predictor(path: str | PathLike[str], *, scenario: str | None = None) ->
         scenario: The name of a scenario; by default the first.
     """
     path = Path(path).expanduser()
+    model = stored_winner(path, scenario)[2]
+    with located(path / STORE_NAME if path.is_dir() else path):
+        return Predictor(model)
+
+
+def stored_winner(path: Path, scenario: str | None) -> tuple[StudyRecord, ScenarioRecord, dict[str, Any]]:
+    """The study, the scenario of that name or the first, and what the store keeps of its winner's model."""
     with Store(path / STORE_NAME if path.is_dir() else path) as store, located(store.path):
         store.freeze()
-        chosen = _scenario(read_record(store).scenarios, scenario)
+        chosen = _scenario((record := read_record(store)).scenarios, scenario)
         model, answer = stored_model(store, chosen), stored_answer(store, chosen)
         if model is None:
             raise InputError(f"holds no model to predict with, because {_why_none(chosen, answer)}")
         if not model.get("feasible", True):
             _log.warning("no configuration met the study's limits; this model is the one that came nearest")
-        return Predictor(model)
+        return record, chosen, model
 
 
 def _scenario(scenarios: list[ScenarioRecord], name: str | None) -> ScenarioRecord:

@@ -119,10 +119,17 @@ class Clock:
         self._parameters = model.parameters
         self._digits = 15 if settings.device_speed else 3
         self._samples: dict[str, Any] = {}
+        timed: dict[str, float] = {}
         if settings.timings is not None:
-            settings, self._samples = _with_measured(settings, folder / Path(settings.timings).expanduser())
+            path = folder / Path(settings.timings).expanduser()
+            settings, self._samples, timed = _with_measured(settings, path)
         self.settings = settings
         self.reference = self._build(settings)
+        if timed and settings.scale_with_model:  # the file says which model it timed, which may be another
+            plain = self._parameters * BITS_PER_PARAMETER / 8
+            own = {"step": self._step_work, "upload": plain, "download": plain}
+            step, upload, download = (size / timed.get(timing, size) for timing, size in own.items())
+            self.reference = self.reference.scaled(compute=step, upload=upload, download=download)
 
     def changed(self, changes: Mapping[str, Any]) -> Deployment:
         """The reference with other values of some fields. A spread takes the place of measurements."""
@@ -210,8 +217,10 @@ def stated_timings(deployment: Deployment) -> dict[str, Any]:
     )
 
 
-def _with_measured(settings: DeploymentSettings, path: Path) -> tuple[DeploymentSettings, dict[str, Any]]:
-    """The settings with the file's columns put in, and any repeated measurements. A key beats a column."""
+def _with_measured(
+    settings: DeploymentSettings, path: Path
+) -> tuple[DeploymentSettings, dict[str, Any], dict[str, float]]:
+    """The settings with the file's columns, any repeated measurements, and sizes. A key beats a column."""
     for key in (*_FROM_CSV, *_PER_CLIENT):
         if getattr(settings, key):
             raise InputError("the timings file gives this; leave one of them out", key=key)
@@ -233,7 +242,8 @@ def _with_measured(settings: DeploymentSettings, path: Path) -> tuple[Deployment
         for name, lists in timings.samples.items()
         if not getattr(settings, f"{name}_spread")
     }
-    return DeploymentSettings.parse(settings.model_dump(exclude_unset=True) | measured), samples
+    sizes = {timing: size for timing, size in timings.sizes.items() if f"{timing}_time" in measured}
+    return DeploymentSettings.parse(settings.model_dump(exclude_unset=True) | measured), samples, sizes
 
 
 def _topology(settings: DeploymentSettings) -> list[int]:

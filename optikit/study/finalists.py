@@ -8,6 +8,7 @@ from typing import Any
 from optikit.cache.table import Training
 from optikit.core.values import plain
 from optikit.federated.appraisal import appraise
+from optikit.federated.blueprint import blueprint
 from optikit.federated.export import standalone_source
 from optikit.federated.models.description import model_identity
 from optikit.federated.objective import FederatedObjective
@@ -68,6 +69,7 @@ class FinalistCheck:
         test = {k.removeprefix("test_"): x for k, x in done.training.metrics.items() if k.startswith("test_")}
         appraisal = None if winner.run.stored.format_1 else appraise(objective, job, weights)
         model = model_document(objective, job, weights) | {"feasible": winner.feasible}
+        model["blueprint"] = blueprint(objective, params, winner.seed, done.training)
         return {"test": test, "test_error": None, "appraisal": appraisal}, model
 
     def _faster(self, winner: Pick) -> Json | None:

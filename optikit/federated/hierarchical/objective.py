@@ -263,7 +263,8 @@ class ScheduleFile(OverridableFile):
     def workload(self, folder: Path) -> Workload:
         if self.deployment.device_speed:
             raise InputError("speeds and rates give timings only for a model; name an objective instead")
-        clock = Clock(self.deployment, folder, ModelCost(1, 1), 1)
+        as_they_stand = self.deployment.model_copy(update={"scale_with_model": False})
+        clock = Clock(as_they_stand, folder, ModelCost(1, 1), 1)
         training = _with_usual_rounds(self.training, clock)
         if training.local_epochs or training.upload_compression != "none":
             raise InputError(

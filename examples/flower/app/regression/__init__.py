@@ -1,0 +1,1 @@
+"""Federated averaging of a linear model, on simulated data."""

@@ -1,0 +1,75 @@
+"""A CSV file whose columns are known by name, which is how its header and separator are found."""
+
+import csv
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from optikit.core.errors import InputError
+from optikit.data.names import folded, quoted, tidy
+
+_HEADER_WITHIN = 200  # rows
+
+
+def read_table(
+    path: Path, needed: Sequence[str], optional: Sequence[str], text: Mapping[str, Any]
+) -> pd.DataFrame:
+    """Those columns as text, with rows numbered as a spreadsheet would."""
+    try:
+        with path.open(encoding=text["encoding"], newline="") as file:
+            head = list(islice(file, _HEADER_WITHIN))
+            separator, header_row, header = _header(head, needed, text["separator"] or ",;\t|")
+            file.seek(0)
+            rows = enumerate(csv.reader(file, delimiter=separator, skipinitialspace=True), 1)
+            filled = {at: row for at, row in islice(rows, header_row, None) if "".join(row).strip()}
+    except (UnicodeError, csv.Error):
+        raise InputError(f"not a table in {text['encoding'].removesuffix('-sig')} text") from None
+    for at, row in filled.items():
+        if "".join(row[len(header) :]).strip():
+            raise InputError(f"row {at} has {len(row)} cells, and the header has {len(header)}")
+    if twice := [name for name in needed if header.count(folded(name)) > 1]:
+        raise InputError(f"has more than one column {quoted(twice)}")
+    places = {name: header.index(folded(name)) for name in (*needed, *optional) if folded(name) in header}
+    cells = pd.DataFrame(list(filled.values()), list(filled), dtype=object).reindex(
+        columns=range(len(header))
+    )
+    return pd.DataFrame({name: cells[at].fillna("").astype(str).str.strip() for name, at in places.items()})
+
+
+def _header(lines: list[str], needed: Sequence[str], separators: str) -> tuple[str, int, list[str]]:
+    """The separator, and the number and cells of the first row that names the needed columns."""
+    candidates = [
+        (separator, at, [folded(tidy(cell)) for cell in row])
+        for separator in separators
+        for at, row in enumerate(csv.reader(lines, delimiter=separator, skipinitialspace=True), 1)
+    ]
+    wanted = set(map(folded, needed))
+    best = max(candidates, key=lambda each: len(wanted.intersection(each[2])), default=(",", 0, [""]))
+    if missing := [name for name in needed if folded(name) not in best[2]]:
+        raise InputError(f"no header row names the columns {quoted(missing, 10)}")
+    return best
+
+
+def numbers_in(table: pd.DataFrame, names: Sequence[str], text: Mapping[str, Any]) -> NDArray[np.float64]:
+    """A cell that is no number is refused, or is NaN where the study leaves such rows out."""
+    cells, decimal = table[list(names)], text["decimal"]
+    if decimal is None:  # 1,250 could be a thousand or one, so only a number such as 1,25 tells
+        tells = (cells[name].str.fullmatch(r"[-+]?(\d*,(\d\d?|\d{4,})|0,\d+)").any() for name in names)
+        decimal = "," if any(tells) else "."
+    numbers = np.empty(cells.shape)
+    for at, name in enumerate(names):
+        written = cells[name].str.translate(str.maketrans(",.", ".,")) if decimal == "," else cells[name]
+        numbers[:, at] = pd.to_numeric(written, errors="coerce")
+    wrong = ~np.isfinite(numbers)
+    skipped = table.index.isin(text["skip_rows"])[:, None] | text["drop_bad"]
+    for row, at in np.argwhere(wrong & ~skipped)[:1]:
+        raise InputError(
+            f'row {table.index[row]}: column "{names[at]}" holds "{cells.iat[row, at]!s:.60}", '
+            f'which is no plain number with the decimal mark "{decimal}"'
+        )
+    return np.where(wrong, np.nan, numbers)

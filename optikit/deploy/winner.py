@@ -1,0 +1,89 @@
+"""A study's recommended configuration, read back from its store for real devices."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from optikit.core.errors import InputError
+from optikit.data.units import SECONDS, split_unit
+from optikit.deploy.predictor import Predictor, stored_winner
+from optikit.federated.hierarchical.settings import TrainingSettings
+from optikit.federated.models.references import UserFunction, find_function
+from optikit.federated.quantizer import FLOAT_BITS
+
+_WHY_NOT = {
+    "wireless": "a radio's power, bandwidth and fading are not Flower's to set",
+    "asynchronous": "the app trains in rounds, and has no buffer of stale updates",
+}
+
+
+@dataclass(frozen=True)
+class Winner:
+    """`model` is the store's document, and `blueprint` the part that `federated.blueprint` wrote."""
+
+    model: Mapping[str, Any]
+    blueprint: Mapping[str, Any]
+    study: str
+    study_file: Mapping[str, Any]
+    scenario: str
+
+    @classmethod
+    def read(cls, folder: Path, scenario: str | None = None) -> "Winner":
+        record, chosen, model = stored_winner(folder.expanduser(), scenario)
+        if (blueprint := model.get("blueprint")) is None:
+            raise InputError(
+                "an earlier release stored this study without its deployment; "
+                "the same `optikit run` command adds that, and repeats no search",
+                file=folder,
+            )
+        if (protocol := blueprint["protocol"]) in _WHY_NOT:
+            raise InputError(
+                f'kind = "{protocol}" cannot be deployed, because {_WHY_NOT[protocol]}', file=folder
+            )
+        return cls(model, blueprint, record.name, record.file, chosen.name)
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        return Predictor(self.model)
+
+    @cached_property
+    def training(self) -> TrainingSettings:
+        return TrainingSettings.parse(self.blueprint["training"])
+
+    @property
+    def deployment(self) -> Mapping[str, Any]:
+        """With the timings that the study assumed for this model."""
+        return dict(self.blueprint["deployment"])
+
+    @property
+    def clients(self) -> list[str]:
+        return list(self.deployment["client_names"])
+
+    @property
+    def edges(self) -> list[str] | None:
+        """Each client's."""
+        told = self.deployment
+        return None if told["is_flat"] else [told["edge_names"][edge] for edge in told["edge_of"]]
+
+    @property
+    def seconds(self) -> float | None:
+        """In the study's unit of time, unless that is no real one."""
+        return SECONDS.get(split_unit(f"time ({self.deployment['time_unit']})")[1] or "")
+
+    @property
+    def message_bytes(self) -> tuple[int, int]:
+        """Of an upload and of a download."""
+        parameters, training = self.blueprint["parameters"], self.training
+        plain = parameters * FLOAT_BITS // 8
+        return round(plain * training.upload_share(parameters)), plain * (1 + training.scaffold)
+
+    def own_loss(self) -> UserFunction | None:
+        """The user's loss function, if the study trained with one."""
+        if self.training.loss is None:
+            return None
+        found = find_function(self.training.loss, "loss")
+        if found.digest != self.blueprint["loss_function"]["source"]:
+            raise InputError(f"{found.place} was edited after the study; restore it, or run the study again")
+        return found

@@ -1,0 +1,93 @@
+"""Exported apps on a real SuperLink with four SuperNodes. `.ci/run` takes the case that is not slow."""
+
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import optikit as ok
+from optikit.federated.hierarchical.rounds import train_hierarchical
+from tests.flower.federation import Federation, wait_until
+from tests.flower.plant import CLIENTS, EDGES, FLAT, distance, exported, simulated_weights, write_plant
+
+pytestmark = pytest.mark.flower
+slow = pytest.mark.slow
+
+ADAM = {"server_optimizer": "adam"}
+QUICK = {"evaluate-every": 0}  # every message starts a process
+
+
+@pytest.fixture
+def federation(tmp_path):
+    write_plant(tmp_path)
+    with Federation(tmp_path / "flower") as federation:
+        for client in CLIENTS:
+            federation.add_node(client, {"client": client, "data": str(tmp_path / f"{client}.csv")})
+        yield federation
+
+
+@pytest.mark.parametrize(
+    ("deployment", "training"),
+    [
+        pytest.param(FLAT, {}, id="flat FedAvg", marks=slow),
+        pytest.param(FLAT, ADAM, id="flat FedAdam", marks=slow),
+        pytest.param(EDGES | {"capacity": 4}, {}, id="hierarchical FedAvg", marks=slow),
+        pytest.param(EDGES | {"capacity": 4}, ADAM, id="hierarchical FedAdam"),
+    ],
+)
+def test_three_rounds_give_the_studys_weights(federation, tmp_path, optikit, deployment, training):
+    winner, app = exported(tmp_path, deployment, training=training)
+    run = federation.finish(federation.submit(app, QUICK))
+    print(f"weights differ by {distance(run, simulated_weights(winner)):.1e}")
+    assert distance(run, simulated_weights(winner)) < 1e-4
+
+    # The log goes into a new study as it stands, and that study's clock then gives the run's own timings.
+    changes = {"deployment": {"timings": str(run / "timings.csv"), "capacity": 4}}
+    objective = ok.load_objective(tmp_path / "objective.toml", **changes)
+    logged = pd.read_csv(run / "timings.csv").groupby("client")["download time (s)"].mean()
+    assert objective.deployment({}).download_time == pytest.approx(logged.tolist(), rel=0.01)
+    status, output, _ = optikit("compare", tmp_path / "out", run, "--json")
+    assert (status, [each["round"] for each in json.loads(output)["rounds"]]) == (0, [1, 2, 3])
+
+
+@slow
+def test_one_channel_and_the_loop_back_to_a_study(federation, tmp_path, optikit):
+    winner, app = exported(tmp_path, EDGES | {"capacity": 1}, training={"global_rounds": 2, "edge_rounds": 1})
+    run = federation.finish(federation.submit(app, {"validation": str(tmp_path / "pump 5.csv")}))
+    assert distance(run, simulated_weights(winner)) < 1e-4
+    rounds, timings = pd.read_csv(run / "rounds.csv"), pd.read_csv(run / "timings.csv")
+    assert rounds["train loss"].tolist() == pytest.approx(winner.blueprint["curves"]["train_loss"], abs=1e-4)
+    assert (timings.groupby("round")["upload time (s)"].sum().to_numpy() < rounds["time (s)"]).all()
+    print(optikit("compare", tmp_path / "out", run)[1])
+
+    data = ("--data", tmp_path / "plant.csv", "--label", "state", "--client", "machine")
+    held_out = ("--set", "held_out.validation=pump 5", "--set", "held_out.test=pump 6")
+    status, _, errors = optikit("init", "again", *data, *held_out, "--timings", run / "timings.csv")
+    assert (status, "timings.csv" in errors) == (0, False), errors
+    small = ("trainings=2", "seeds=1", "optimizers=random", "fresh_seeds=0", "global_rounds=10")
+    assert optikit("run", "again/studies/plant.toml", "--workers=1", *(f"--set={x}" for x in small))[0] == 0
+
+
+@slow
+def test_a_killed_node_is_a_dropout_until_it_is_back(federation, tmp_path):
+    winner, app = exported(tmp_path, EDGES | {"capacity": 4}, training={"global_rounds": 4, "edge_rounds": 1})
+    name = federation.submit(app, QUICK)
+    # Its first message is the greeting, so the third is round 2's.
+    wait_until(lambda: federation.output("pump 2").count("Receiving: train message") == 3, "round 2")
+    federation.kill("pump 2")
+    wait_until(lambda: "Round 2 of 4" in federation.output(name), "the SuperLink to miss the node")
+    federation.add_node("again", {"client": "pump 2", "data": str(tmp_path / "pump 2.csv")})
+    run = federation.finish(name)
+
+    dropped = pd.read_csv(run / "timings.csv").pivot(index="round", columns="client", values="dropped")
+    assert dropped.sum().tolist() == [0, 2, 0, 0]
+    assert dropped["pump 2"].tolist() == [0, 1, 1, 0]
+    assert re.search('Going on without "pump 2"', federation.output(name))
+    loss = ok.load_objective(tmp_path / "objective.toml").loss
+    model, training = loss.settings({"learning_rate": 0.1})
+    attendance = np.asarray(dropped == 0)[:, None]
+    simulated = train_hierarchical(loss.data(), loss.edge_of, model, training, attendance=attendance, seed=0)
+    print(f"weights differ by {distance(run, simulated.weights):.1e}", pd.read_csv(run / "rounds.csv"))
+    assert distance(run, simulated.weights) < 1e-4 < distance(run, simulated_weights(winner))

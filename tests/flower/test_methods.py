@@ -1,0 +1,142 @@
+"""Every method that can be exported, with Flower's messages and strategies but without its processes."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import optikit as ok
+from tests.flower.federation import BIN, environment
+from tests.flower.plant import CLIENTS, EDGES, FLAT, distance, exported, simulated_weights
+
+pytestmark = [pytest.mark.flower, pytest.mark.slow]
+
+QUEUE = EDGES | {"capacity": 2}
+UNRELIABLE = QUEUE | {"dropout_probability": 0.4}
+TOP_K = {"upload_compression": "top_k", "top_k_share": 0.2}
+OWN_CODE = {
+    "net.py": """
+from torch import nn
+from parts.blocks import block
+
+def build(input_shape, outputs, width):
+    frozen = nn.Linear(input_shape[0] * input_shape[1], width).requires_grad_(False)
+    return nn.Sequential(nn.Flatten(), frozen, block(width), nn.Linear(width, outputs))
+
+def smooth(outputs, targets):
+    return nn.functional.cross_entropy(outputs, targets, label_smoothing=0.2)
+""",
+    "parts/blocks.py": """
+from torch import nn
+
+def block(width):
+    return nn.Sequential(nn.Linear(width, width), nn.Tanh())
+""",
+}
+CASES = {
+    "FedAvg": (FLAT, {}),
+    "a slower server": (FLAT, {"server_learning_rate": 0.5}),
+    "FedAvgM": (FLAT, {"server_optimizer": "momentum"}),
+    "FedAdam": (FLAT, {"server_optimizer": "adam", "server_epsilon": 0.01}),
+    "FedYogi": (FLAT, {"server_optimizer": "yogi", "server_epsilon": 0.01}),
+    "FedAdagrad": (FLAT, {"server_optimizer": "adagrad", "server_epsilon": 0.01}),
+    "flat, with edge rounds": (FLAT, {"server_optimizer": "adam", "edge_rounds": 2}),
+    "edge optimizers": (QUEUE, {"edge_optimizer": "momentum", "server_optimizer": "yogi"}),
+    "FedProx": (QUEUE, {"proximal_mu": 0.5, "weight_decay": 0.05, "clip_norm": 0.2}),
+    "local momentum": (FLAT, {"optimizer": "momentum"}),
+    "local Adam": (FLAT, {"optimizer": "adam"}, {"space": {"learning_rate": 0.01}}),
+    "epochs": (QUEUE, {"local_epochs": 0.5, "average_rounds": 2}),
+    "a schedule": (FLAT, {"learning_rate_schedule": "cosine", "warmup_rounds": 2}),
+    "participation": (QUEUE, {"participation": 0.5, "global_rounds": 6}),
+    "SCAFFOLD": (QUEUE, {"scaffold": True}),
+    "SCAFFOLD, sampled": (QUEUE, {"scaffold": True, "participation": 0.5, "global_rounds": 6}),
+    "top-k": (QUEUE, TOP_K),
+    "top-k of nearly all": (FLAT, TOP_K | {"top_k_share": 0.9}),
+    "fine quantization": (QUEUE, {"upload_compression": "quantize", "upload_bits": 20, "bucket_size": 50}),
+    "dropouts": (UNRELIABLE, {"server_optimizer": "adam", "global_rounds": 6}),
+    "dropouts with memory": (UNRELIABLE, {"scaffold": True, "global_rounds": 6, **TOP_K}),
+    "BatchNorm": (QUEUE, {"server_optimizer": "adam"}, {"model": {"kind": "cnn1d", "batch_norm": True}}),
+    "features": (FLAT, {}, {"model": {"kind": "mlp"}, "data": {"features": "bands+statistics", "steps": 1}}),
+    "regression": (FLAT, {}, {"data": {"task": "regression", "label": "y", "columns": ["x"]}}),
+    "own code": (
+        QUEUE,
+        {"loss": "net.py:smooth"},
+        {"model": {"kind": "custom", "factory": "net.py:build", "options": {"width": 6}}},
+    ),
+}
+
+
+def run_all(folder, runs):
+    (folder / "runs.json").write_text(json.dumps(runs))
+    command = [BIN / "python", Path(__file__).with_name("in_one_process.py"), folder / "runs.json"]
+    ended = subprocess.run(command, env=environment(folder), cwd=folder, capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stderr
+    return ended.stderr
+
+
+def a_run(app, lost=(), **config):
+    nodes = [{"client": name, "data": str(app.parent / f"{name}.csv")} for name in CLIENTS]
+    config |= {"out": str(app / "runs"), "validation": str(app.parent / "pump 5.csv")}
+    return {"app": str(app), "nodes": nodes, "config": config, "lost": list(lost)}
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    folder, winners, runs = tmp_path_factory.mktemp("methods"), {}, []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OPTIKIT_CACHE_DIR", str(folder))
+        for name, (deployment, training, *others) in CASES.items():
+            (folder / name / "parts").mkdir(parents=True)
+            for file, source in OWN_CODE.items():
+                (folder / name / file).write_text(source)
+            winner, app = exported(folder / name, deployment, training=training, **dict(*others))
+            lost = []
+            if deployment is UNRELIABLE:
+                objective = ok.load_objective(folder / name / "objective.toml")
+                lost = np.argwhere(~objective.time.attendance({"learning_rate": 0.1}).mask).tolist()
+            winners[name] = winner, app
+            runs.append(a_run(app, lost))
+    run_all(folder, runs)
+    return winners
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_app_trains_what_the_study_trained(finished, name):
+    winner, app = finished[name]
+    assert not (app / "error.txt").exists(), (app / "error.txt").read_text()
+    print(f"{name}: {distance(app / 'runs/1', simulated_weights(winner)):.1e}")
+    assert distance(app / "runs/1", simulated_weights(winner)) < 1e-4
+    rounds = pd.read_csv(app / "runs/1/rounds.csv")
+    for curve in ("train loss", "validation loss"):
+        expected = winner.blueprint["curves"][curve.replace(" ", "_")]
+        assert rounds[curve].tolist() == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["FedAvg", "SCAFFOLD", "top-k", "top-k of nearly all", "fine quantization"])
+def test_what_travels_is_as_large_as_the_clock_assumes(finished, name):
+    winner, app = finished[name]
+    logged = pd.read_csv(app / "runs/1/timings.csv")[["upload bytes", "download bytes"]].drop_duplicates()
+    assert np.abs(logged.to_numpy() - winner.message_bytes).max() <= 1
+
+
+def test_a_client_that_never_arrives_still_has_a_timing(tmp_path):
+    app = exported(tmp_path)[1]
+    run_all(tmp_path, [a_run(app, [[done, 0, 2] for done in range(3)])])
+    rows = pd.read_csv(app / "runs/1/timings.csv").query("client == 'pump 3'")
+    assert rows[["round", "dropped"]].to_numpy().tolist() == [[0, 0], [1, 1], [2, 1], [3, 1]]
+
+
+def test_a_run_begins_without_a_client_only_if_it_is_told_to(tmp_path):
+    app = exported(tmp_path)[1]
+    (tmp_path / "pump 2.csv").write_text("x,state\n1,ok\n")
+    said = run_all(tmp_path, [a_run(app)])
+    assert 'pump 2.csv: no header row names the columns "y"' in said
+    assert 'no working node is "pump 2"' in (app / "error.txt").read_text()
+
+    run = a_run(app, **{"min-clients": 3})
+    run["config"]["out"] = str(tmp_path / "again")
+    run_all(tmp_path, [run])
+    assert pd.read_csv(tmp_path / "again/1/rounds.csv").updates.tolist() == [3, 3, 3]
