@@ -20,14 +20,18 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import onnxruntime
 from scipy.signal import welch
+from scipy.spatial import KDTree
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import confusion_matrix
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import optikit as ok
 from benchmarks import rigs
 from benchmarks.progress import Progress, print_table
+from optikit.data.targets import chosen_classes
+from optikit.federated.export import outputs_of
 
 WINDOWS = (128, 512, 2048, 8192)
 SEED = 7  # init's rules were worked out on seed 0
@@ -79,9 +83,9 @@ def first_study(write):
         _, run = command(folder, "run", "rig", "--out", out, "--workers", 2)
         best = json.loads((out / "best.json").read_text())
         told = best["model"]["inputs"]["preprocessing"]
+        dataset = ok.load_objective(folder / "objectives" / "rig.toml").loss.dataset
         baselines = [None, None]
         if told["kind"] == "signal":
-            dataset = ok.load_objective(folder / "objectives" / "rig.toml").loss.dataset
             own = baseline(dataset, told["window"])
             baselines = [own, max(own, *(baseline(dataset, w) for w in WINDOWS if w != told["window"]))]
         return {
@@ -93,8 +97,24 @@ def first_study(write):
             "baselines": baselines,
             "init": init,
             "run": run,
+            "predict": predict_agrees(folder, out, data, dataset, best),
             "onnx": onnx_difference(folder, out, data),
         }
+
+
+def predict_agrees(folder, out, data, dataset, best):
+    """Whether a fresh process's answers to the test samples in the raw file give the study's confusions."""
+    answers = json.loads(command(folder, "predict", out, data, "--json")[0])["predictions"]
+    predictor = ok.load_predictor(out)
+    everywhere = KDTree(predictor.outputs(predictor.samples(data)))
+    distances, places = everywhere.query(outputs_of(predictor.network, dataset.test.inputs))
+    actual = chosen_classes(dataset.test.targets, dataset.heads).T
+    for target, own in zip(best["appraisal"]["targets"], actual, strict=True):
+        names = [each["name"] for each in target["classes"]]
+        said = [answers[at][target["name"]] if dataset.heads else answers[at] for at in places]
+        if confusion_matrix(np.array(names)[own], said, labels=names).tolist() != target["confusion"]:
+            return False
+    return bool(distances.max() < 1e-3)
 
 
 def onnx_difference(folder, out, data):
@@ -148,12 +168,20 @@ def main():
         ],
     )
     print_table(
-        ["Data", "MB", "`init`: wall, processor", "`run`: wall, processor", "ONNX, largest difference"],
+        [
+            "Data",
+            "MB",
+            "`init`: wall, processor",
+            "`run`: wall, processor",
+            "`predict` agrees",
+            "ONNX, largest difference",
+        ],
         [
             [
                 name,
                 f"{x['megabytes']:.0f}",
                 *("{:.0f} s, {:.0f} s".format(*x[key]) for key in ("init", "run")),
+                "yes" if x["predict"] else "no",
                 f"{x['onnx']:.0e}",
             ]
             for name, x in found.items()

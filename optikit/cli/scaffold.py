@@ -14,6 +14,7 @@ from optikit.cli.terminal import print_table, say
 from optikit.config.toml import comment, keys
 from optikit.core.errors import InputError, StorageError
 from optikit.data import Dataset
+from optikit.data.names import counted
 from optikit.data.shortlist import shortlist
 from optikit.data.suggest import Rows, suggest
 from optikit.data.timings import read_timings
@@ -27,6 +28,7 @@ from optikit.objectives.files import Loading
 Table = dict[str, Any]
 
 _MOST_COLUMNS_LISTED = 80
+_FEW_TEST_SAMPLES = 50
 _TYPICAL = {"global_rounds": 30, "edge_rounds": 10, "local_steps": 3}
 _STUDY = {"optimizers": ["auto", "random"], "seeds": 2, "budget": 300, "trainings": 20}
 _TYPICAL_TIMES = 30  # in the time scale; a typical training then costs as much as 0.02 of loss
@@ -51,6 +53,7 @@ def scaffold(
         raise InputError("--set timings.KEY=VALUE says how to read the file given with --timings")
     with pointing_to_set():
         suggestion = suggest(data, given, rows=rows)
+        say("Trying windows, features and models; this takes up to a minute.", stderr=True)
         ways = shortlist(data, suggestion, given)
     measured = _measured(timings, timings_text) if timings else None
     trials = try_models(candidates_for(ways.choices), partial(_trial_objective, paths[0], measured))
@@ -70,7 +73,7 @@ def scaffold(
     study = keys({"description": f"The best configuration for {name}", "objective": name, **_STUDY})
     _write(dict(zip(paths, (objective, keys(space), study), strict=True)))
 
-    print_summary(data, dataset.summary | {"notes": suggestion.reasons + dataset.reading.notes})
+    print_summary(data, _with_doubt(dataset.summary, suggestion.reasons))
     _print_trials(ways.trials, trials, "R²" if dataset.preprocessing["target_scaling"] else "accuracy")
     say(f"\nWrote {', '.join(map(str, paths))}.")
     if not timings:
@@ -122,8 +125,18 @@ def _shown(keys: Table) -> str:
 
 
 def _choice(models: Sequence[ModelTrial], features: Sequence[Trial]) -> str:
-    tried = f"{len(features)} choices of window and features, and " if features else ""
-    return f"Quick trials of {tried}{len(models)} models chose what follows. They saw no test sample."
+    tried = f"{counted(len(features), 'choice')} of window and features and " if features else ""
+    return f"The settings below won among {tried}{counted(len(models), 'model')}, tried without test samples."
+
+
+def _with_doubt(summary: Table, reasons: list[str]) -> Table:
+    count = summary["samples"]["test"]
+    few = (
+        f"only {counted(count, 'sample')} are left to test on, so one mistake costs {100 / count:.0f} points"
+    )
+    doubt = [f"{few} of accuracy; more data, or a larger share for test, steadies the scores"]
+    warnings = summary["warnings"] + (doubt if summary["classes"] and count < _FEW_TEST_SAMPLES else [])
+    return summary | {"notes": reasons + summary["notes"], "warnings": warnings}
 
 
 def _print_trials(features: Sequence[Trial], models: Sequence[ModelTrial], score: str) -> None:

@@ -60,7 +60,7 @@ class Trial:
     score: float  # accuracy or R² on the validation samples
     error: float  # their mean squared error, which tells apart trials that are all right every time
     width: int
-    coarse: bool  # its window leaves so few held-out samples that a study's scores would be rough
+    coarse: float  # 0, or from 1 up where its window leaves so few held-out samples that scores are rough
 
 
 class Bench:
@@ -73,7 +73,7 @@ class Bench:
         classes: Classes | None,
         settings: DataSettings,
         *,
-        coarse: bool = False,
+        coarse: float = 0,
     ) -> None:
         self.coarse = coarse
         self._channels, self._targets, self._classes, self.settings = channels, targets, classes, settings
@@ -236,7 +236,8 @@ class BlindRecordings:
             channels.append([np.concatenate(part) for part in zip(*parts, strict=True)])
             targets.append(window_targets(cut, self._classes)[taken])
         settings = self._settings.changed(window=window, steps=None)
-        coarse = self._instants * settings.test / window < _ENOUGH_HELD_OUT
+        halvings = math.log2(_ENOUGH_HELD_OUT * window / (self._instants * settings.test))
+        coarse = 1 + halvings if halvings > 0 else 0
         return Bench(channels, targets, self._classes, settings, coarse=coarse)
 
     def dataset(self, settings: DataSettings) -> Dataset:

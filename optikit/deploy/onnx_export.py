@@ -94,7 +94,7 @@ def _described(predictor: Predictor) -> dict[str, Any]:
 def checked_difference(
     model: onnx.ModelProto, predictor: Predictor, samples: NDArray[np.float64] | None
 ) -> float:
-    """How far onnxruntime is from the predictor: in probability, or relative to the standardised outputs."""
+    """How far onnxruntime is from the predictor: in probability, or relative to the network's outputs."""
     samples = (
         _made_up(predictor)
         if samples is None
@@ -103,20 +103,27 @@ def checked_difference(
     samples = samples[:: max(len(samples) // (16 * _CHECKED_SAMPLES), 1)]
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # a failure is raised too
+    # A softmax far from the training data saturates and hides any error, so its logits are compared too.
+    probed = onnx.ModelProto()
+    probed.CopyFrom(model)
+    probed.graph.output.append(helper.make_tensor_value_info("outputs", TensorProto.FLOAT, None))
     with blaming("running the ONNX model", "onnxruntime"):
-        session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
-        theirs = session.run(None, {"samples": samples})[0]
-    ours: NDArray[Any] = predictor.outputs(samples)
-    if predictor.classes:
-        ours = probabilities(ours)
-    elif scaling := predictor.preprocessing["target_scaling"]:
-        theirs = (theirs - scaling["mean"]) / scaling["scale"]
-    difference = float((np.abs(theirs - ours) / np.maximum(np.abs(ours).max(axis=1, keepdims=True), 1)).max())
+        session = onnxruntime.InferenceSession(probed.SerializeToString(), options, ["CPUExecutionProvider"])
+        answers, *_, outputs = session.run(None, {"samples": samples})
+    ours = predictor.outputs(samples)
+    if scaling := predictor.preprocessing["target_scaling"]:
+        answers = (answers - scaling["mean"]) / scaling["scale"]
+    expected = probabilities(ours) if predictor.classes else ours
+    difference = float(np.maximum(_relative(outputs, ours), _relative(answers, expected)))
     if not difference <= TOLERANCE:
         raise InputError(
             f"onnxruntime differs from the predictor by {difference:.2g}, so nothing was written"
         )
     return difference
+
+
+def _relative(theirs: NDArray[Any], ours: NDArray[Any]) -> float:
+    return float((np.abs(theirs - ours) / np.maximum(np.abs(ours).max(axis=1, keepdims=True), 1)).max())
 
 
 def _made_up(predictor: Predictor) -> NDArray[np.float64]:

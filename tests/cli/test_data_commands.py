@@ -62,7 +62,8 @@ def test_data_shows_classes_and_what_was_dropped(optikit, tmp_path):
 
 
 def test_data_shows_how_an_objective_reads(optikit, tmp_path):
-    optikit("init", "--data", write(tmp_path / "a.csv", readings()), "--label", "state")
+    shown = optikit("init", "--data", write(tmp_path / "a.csv", readings()), "--label", "state")
+    assert "only 6 samples are left to test on, so one mistake costs 17 points" in shown
     other = write(tmp_path / "b.csv", readings(30))
     assert json.loads(optikit("data", "objectives/a.toml", "--json"))["rows"] == 40
     assert json.loads(optikit("data", "objectives/a.toml", "--data", other, "--json"))["rows"] == 30

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from optikit.core.errors import InputError
-from tests.data.helpers import columns_of, everything, suggested
+from tests.data.helpers import columns_of, everything, load, refusal, suggested
 
 TIME = [n / 1000 for n in range(60)]
 X, Y = np.random.default_rng(0).normal(size=(2, 60)).round(4).tolist()
@@ -49,6 +49,10 @@ PLAIN = {
     "an ending below a header without": ("x\ty\n" + lines("{x}\t{y};"), {"x": X, "y": Y}),
     "times": (lines("10:00:{n:02},{x}"), numbered([f"10:00:{n:02}" for n in range(60)], X)),
     "numbers for names": ("state,400,410\n" + lines("{state},{x},{y}"), {"state": STATE, "400": X, "410": Y}),
+    "numbers for some names": (
+        "id,7,3,5\n" + lines("{n},{t},{x},{y}"),
+        {"id": [*range(60)], "7": TIME, "3": X, "5": Y},
+    ),
     "comments": ("# rig 2\n# 1 kHz\n" + lines("{t},{x},{y}"), numbered(TIME, X, Y)),
     "settings above": (
         "Model,MSO54\nRecord Length,60\nUnits,V\n\nTIME,CH1\n" + lines("{t},{x}"),
@@ -85,6 +89,19 @@ def test_a_first_row_with_a_gap_or_a_class_of_its_own_is_still_data(tmp_path):
 def test_a_bad_cell_is_not_taken_for_a_header(tmp_path):
     found = read(tmp_path, "x,state\n0.5,Walking\noverload,Walking\n" + lines("{x},{state}"))
     assert found["state"] == ["Walking", "Walking", *STATE]
+
+
+@pytest.mark.parametrize("first", ["#DIV/0!,0.5", "about 3,0.5,-0.1", "0.5,ERR,0.1,0.3"])
+def test_a_bad_cell_does_not_make_the_first_row_a_header(tmp_path, first):
+    found = read(tmp_path, first + "\n" + lines(",".join(["{x}"] * len(first.split(",")))))
+    assert found["1"][1:] == X
+
+
+def test_a_row_of_totals_is_no_sample_though_it_fills_every_input(tmp_path):
+    for name in ("ok", "worn"):
+        (tmp_path / f"{name}.csv").write_text(scope("{side},,{t:.4f},{x},", X) + "Total,,,9.5,99.5,\n")
+    assert "ok.csv: row 61: looks like a summary" in refusal(tmp_path, window=4)
+    assert everything(load(tmp_path, window=4, drop_bad=True, columns="5")).max() < 3
 
 
 @pytest.mark.parametrize(

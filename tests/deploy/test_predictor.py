@@ -122,6 +122,14 @@ def test_the_scored_samples_are_among_a_raw_files_and_onnx_agrees(tmp_path, make
     assert checked_difference(exported, predictor, None) < 1e-4
 
 
+def test_the_onnx_check_sees_an_error_that_the_probabilities_hide(tmp_path):
+    predictor = ok.load_predictor(study(tmp_path, {"path": str(table(tmp_path)), "label": "state"}))
+    exported = onnx_model(predictor)
+    list(predictor.network.parameters())[-1].data += 1  # every logit alike
+    with pytest.raises(ok.InputError, match="nothing was written"):
+        checked_difference(exported, predictor, None)
+
+
 def test_a_fresh_process_gives_the_predictions_that_the_study_scored(optikit, tmp_path):
     out = study(tmp_path, {"path": str(signal(tmp_path)), **SIGNAL, "features": "bands"})
     command = [sys.executable, "-m", "optikit", "predict", out, tmp_path / "a.csv", "--json"]

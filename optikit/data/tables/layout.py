@@ -13,12 +13,12 @@ from optikit.core.errors import InputError
 from optikit.data.limits import MAX_COLUMNS
 from optikit.data.names import folded, tidy
 from optikit.data.settings import TextSettings
-from optikit.data.tables.numbers import looks_numeric, proven_marks
+from optikit.data.tables.numbers import looks_numeric, proven_marks, read_numbers
 from optikit.data.tables.table import NO_VALUE
 from optikit.data.units import SECONDS
 
 _SEPARATORS = "\t;|,"  # of two that fit alike, the earlier is less likely to be part of a cell
-_COMMENT_MARKS = ("#", "%", "//")
+_COMMENT_MARKS = ("#", "%", "//", "sep=")
 _HEAD_ROWS = 400
 _HEAD_CHARACTERS = 4_000_000
 _HEAD_CELLS = 5_000
@@ -185,7 +185,8 @@ class _Head:
 
     @cached_property
     def used(self) -> list[int]:
-        rows = self.body[len(self.body) // 2 :] if len(self.body) > 8 else self.body
+        """The columns that last to the end, where the very last row may be one of totals."""
+        rows = self.body[len(self.body) // 2 : -1] if len(self.body) > 8 else self.body
         return [column for column in range(self.width) if any(_cell(row, column) for row in rows)]
 
     @cached_property
@@ -262,14 +263,20 @@ class _Head:
         recurs = [self._recurs(at, column) for column in self.textual if _cell(row, column)]
         if not self.numeric:  # all text: nothing tells a header from data, so the first row is one
             return any(map(self._is_whole, self.rows[:at]))
-        if not numbers or any(map(_is_word, cells)):
-            return bool(recurs) and all(recurs) and 2 * len(numbers) >= len(cells)
-        if recurs and any(recurs):
-            return True
+        if words := list(filter(_is_word, cells)):  # a name or a setting, unless it is a bad cell
+            if 2 * len(words) > len(cells):
+                return False
+            if recurs:
+                return all(recurs) or (len(numbers) > len(words) and _are_measured(numbers))
+            alone = not any(map(any, self.rows[:at])) and not any(map(_is_word, self._numeric_below(at)))
+            return (len(numbers) > len(words) or alone) and _are_measured(numbers)
+        if recurs:
+            return any(recurs) or _are_measured(numbers, ordered_from=2)
         counting = [[str(number) for number in range(start, start + len(numbers))] for start in (0, 1)]
-        if not recurs:
-            return len(numbers) <= 2 or numbers not in counting
-        return len(numbers) > 2 and not _ordered(numbers)
+        return bool(numbers) and (len(numbers) <= 2 or numbers not in counting)
+
+    def _numeric_below(self, at: int) -> Row:
+        return [_cell(row, column) for row in self.rows[at + 1 : at + 2] for column in self.numeric]
 
     def _recurs(self, at: int, column: int) -> bool:
         cell = self.rows[at][column]
@@ -312,12 +319,10 @@ def _followed(columns: list[int]) -> Iterator[int]:
     return (column for column, after in pairwise(columns) if after == column + 1)
 
 
-def _ordered(cells: Row) -> bool:
-    """Whether the numbers only rise or only fall, as wavelengths or years in a header do."""
-    values = [float(cell) for cell in cells if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", cell)]
-    values = values or [
-        float(cell.replace(",", ".")) for cell in cells if re.fullmatch("[0-9]+,[0-9]+", cell)
-    ]
-    return len({after > before for before, after in pairwise(values)}) == 1 and len(set(values)) == len(
-        values
-    )
+def _are_measured(numbers: Row, ordered_from: int = 3) -> bool:
+    """Numbers that serve as names all differ, and are whole or else in order, as wavelengths are."""
+    values = read_numbers(numbers, stated=None, usual=".")
+    if len(set(values)) < len(values):
+        return True
+    ordered = len(values) >= ordered_from and values in (sorted(values), sorted(values, reverse=True))
+    return not ordered and not all(map(str.isdigit, numbers))

@@ -19,6 +19,7 @@ from optikit.data.tables.numbers import explain
 
 _NEVER_A_NAME = {"", "nan", "null", "#n/a"}
 NO_VALUE = _NEVER_A_NAME | {"na", "n/a", "none", "-", "?", "inf", "-inf", "infinity", "-infinity"}
+_TOTAL = re.compile(r"((grand )?totals?|sum(me)?|gesamt|mean|average|mittelwert):?", re.IGNORECASE)
 _WHOLE_WITH_POINT = re.compile(r"(-?[0-9]+)[.,]0+")
 
 
@@ -138,13 +139,15 @@ class Table:
         """The rows that lack a number or a name where one is needed, and what is wrong with the first."""
         checks = [(column, ~np.isfinite(column.numbers)) for column in numeric]
         checks += [(column, column.nameless) for column in named]
-        bad = np.zeros(len(self), bool)
+        bad = self._totals()
         for _, wrong in checks:
             bad |= wrong
         if not bad.any():
             return bad, None
         row = int(bad.argmax())
-        column = next(column for column, wrong in checks if wrong[row])
+        if (column := next((column for column, wrong in checks if wrong[row]), None)) is None:
+            cause = f"looks like a summary of the rows above; set skip_rows = [{self.row_of[row]}]"
+            return bad, self.at(row).error(cause, remedy="skip_rows")
         text = column.texts[row]
         gap = text and column in named
         problem, remedy = (f'holds "{text}", which marks a gap', None) if gap else explain(text)
@@ -153,6 +156,15 @@ class Table:
         error = self.at(row).error(f'column "{column.name}" {problem}{guess}', remedy=remedy)
         error.name = column.name
         return bad, error
+
+    def _totals(self) -> NDArray[np.bool_]:
+        """Each file's last row, if it is called a total or a mean and no other row is."""
+        totals = np.zeros(len(self), bool)
+        last = np.flatnonzero(np.diff(self.file_of, append=-1))
+        for cells in (column.written for column in self.columns if column.written is not None):
+            for row in (row for row in last if _TOTAL.fullmatch(cells[row])):
+                totals[row] |= np.count_nonzero(cells == cells[row]) <= len(last) < len(self)
+        return totals
 
     def _guess(self, row: int, numeric: Sequence[Column]) -> str:
         """What a bad first or last row often is."""

@@ -54,8 +54,8 @@ def read_text(text: Text, settings: TextSettings, reading: Reading, as_text: Col
         frame = _parse(text, layout, set(map(folded, as_text)))
     except pd.errors.ParserError as error:
         raise InputError(_broken_row(text, layout) or f"not a readable table: {error}") from None
-    # Settings run out soon, so columns that go on are data with gaps after all.
-    beside = layout.beside if frame[layout.beside].notna().any(axis=1).mean() <= 0.75 else []
+    # Settings run out soon, so a column that reaches the last row holds data or names a row of totals.
+    beside = [at for at in layout.beside if frame[at].last_valid_index() != frame.last_valid_index()]
     _account(text.path, layout, len(beside), reading)
     columns = [
         as_column(name, frame[at], settings.decimal, layout.decimal)
