@@ -100,7 +100,7 @@ def test_a_bad_cell_does_not_make_the_first_row_a_header(tmp_path, first):
 def test_a_row_of_totals_is_no_sample_though_it_fills_every_input(tmp_path):
     for name in ("ok", "worn"):
         (tmp_path / f"{name}.csv").write_text(scope("{side},,{t:.4f},{x},", X) + "Total,,,9.5,99.5,\n")
-    assert "ok.csv: row 61: looks like a summary" in refusal(tmp_path, window=4)
+    assert "ok.csv: row 61: the row looks like a summary" in refusal(tmp_path, window=4)
     assert everything(load(tmp_path, window=4, drop_bad=True, columns="5")).max() < 3
 
 

@@ -146,7 +146,7 @@ class Table:
             return bad, None
         row = int(bad.argmax())
         if (column := next((column for column, wrong in checks if wrong[row]), None)) is None:
-            cause = f"looks like a summary of the rows above; set skip_rows = [{self.row_of[row]}]"
+            cause = f"the row looks like a summary of those above; set skip_rows = [{self.row_of[row]}]"
             return bad, self.at(row).error(cause, remedy="skip_rows")
         text = column.texts[row]
         gap = text and column in named
