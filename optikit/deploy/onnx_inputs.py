@@ -35,7 +35,8 @@ class Value:
     def then(self, operator: str, *operands: Any, called: str | None = None, **attributes: Any) -> "Value":
         name = called or f"optikit/{operator}{len(self.graph.nodes)}"
         inputs = [self.name, *map(self.graph.name_of, operands)]
-        self.graph.nodes.append(helper.make_node(operator, inputs, [name], **attributes))
+        # Nodes need names: onnxruntime 1.20 names fused nodes after them, and refuses two of one name.
+        self.graph.nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
         return Value(self.graph, name)
 
     def __add__(self, other: Any) -> "Value":

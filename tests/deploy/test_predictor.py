@@ -118,6 +118,7 @@ def test_the_scored_samples_are_among_a_raw_files_and_onnx_agrees(tmp_path, make
     assert len(predictor.predict(path)) == len(samples)
     assert predictor.predict(samples) == predictor.predict(path)
     exported = onnx_model(predictor)
+    assert len({node.name for node in exported.graph.node}) == len(exported.graph.node)
     assert checked_difference(exported, predictor, samples) < 1e-5
     assert checked_difference(exported, predictor, None) < 1e-4
 

@@ -58,6 +58,7 @@ def test_the_tutorial(follow, pumps):
     assert all("edge_rounds" in output for output in (first, second))
     assert "worn" in predicted
     assert Path("pumps.onnx").is_file()
+    assert "Pump 6" in Path("app/README.md").read_text()
 
 
 def test_an_objective_in_a_file(follow, pumps):
