@@ -40,7 +40,7 @@ def read(path, settings):
 
 def first_read(path, settings):
     """Processor seconds of a process's first read, as a user meets it, and then the peak of memory."""
-    for reader in ("rows", "long_tables", "signals"):
+    for reader in ("rows", "signals"):
         import_module(f"optikit.data.readers.{reader}")
     start = time.process_time()
     read(path, settings)

@@ -1,10 +1,13 @@
 import shlex
 import sys
+import tomllib
 
 import pytest
 
 import optikit as ok
-from tests.docs.pages import blocks, run_examples
+from optikit.data.settings import DataSettings
+from tests.data.helpers import vibration, write
+from tests.docs.pages import blocks, commands, run_examples
 
 
 def test_recommendations():
@@ -40,6 +43,26 @@ def test_a_model_of_ones_own(tmp_path, monkeypatch):
 
 def test_arrays_as_data():
     assert not run_examples("data.md")["objective"].simulated
+
+
+def test_from_a_file_to_predictions(optikit, tmp_path):
+    for name in ("plant.csv", "monday.csv"):
+        write(tmp_path / name, vibration(200, [f"Pump {n}" for n in range(1, 7)]))
+    for command in commands("data.md"):
+        assert optikit(*command)[0] == 0
+    features, space = map(tomllib.loads, blocks("features.md", "toml"))
+    assert DataSettings.parse(features["data"]).carrier == (4_000, 8_000)
+    held_out = tomllib.loads(blocks("data.md", "toml")[0])["data"]
+    objective = ok.load_objective("plant", space=space, **held_out)
+    assert objective.loss.dataset.client_names == ("Pump 1", "Pump 2", "Pump 3", "Pump 4")
+    small = ("seeds=1", "trainings=1", "optimizers=random", "fresh_seeds=0", "global_rounds=3")
+    assert (
+        optikit("run", "plant", "--out=results/pumps", "--workers=1", *(f"--set={x}" for x in small))[0] == 0
+    )
+    for command in commands("predicting.md"):
+        assert optikit(*command)[0] == 0
+    names = run_examples("predicting.md")
+    assert names["names"].ravel().tolist() == names["labels"]
 
 
 def test_loading_the_winner(optikit, tmp_path, monkeypatch):
