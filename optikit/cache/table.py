@@ -31,9 +31,7 @@ class LossKey:
     rounds: int = 0  # an entry with at least this many rounds answers
     lineage: str | None = None  # shared by trainings that can go on from each other's checkpoints
     former: str | None = None  # the digest under which an earlier release kept this entry
-    stand_ins: tuple[
-        str, ...
-    ] = ()  # entries that answer too, if they were asked of the same `trainer` setting
+    stand_ins: tuple[str, ...] = ()  # entries that answer too, if asked of the same `trainer` setting
 
 
 @dataclass(frozen=True)
@@ -44,9 +42,7 @@ class Training:
     curves: Mapping[str, list[float]] = field(default_factory=dict)
     seconds: float = 0.0
     weights: bytes | None = None  # an .npz archive
-    checkpoint: bytes | None = field(
-        default=None, repr=False
-    )  # on its way from a worker; no part of the entry
+    checkpoint: bytes | None = field(default=None, repr=False)  # on its way from a worker; never stored here
 
     @property
     def rounds(self) -> int:
@@ -123,9 +119,8 @@ class LossTable(ABC):
             return None
         with ExitStack() as held:
             held.callback(release)
-            return self.get(key) or Claim(
-                self, key, held.pop_all().close
-            )  # its last holder may have finished
+            # Its last holder may have finished meanwhile.
+            return self.get(key) or Claim(self, key, held.pop_all().close)
 
 
 class MemoryTable(LossTable):

@@ -67,7 +67,7 @@ class OverridableFile(Settings):
             written, changed = content.get(name), changes.get(name)
             if isinstance(written, Mapping) and isinstance(changed, Mapping):
                 displaces = getattr(info.annotation, "displaces", {})
-                new_keys = [key for key, value in changed.items() if value != written.get(key)]
+                new_keys = [key for key, x in changed.items() if x != written.get(key) and x is not False]
                 gone = {rival for key in new_keys for rival in displaces.get(key, ())}
                 kept[name] = {key: value for key, value in written.items() if key not in gone}
         return kept

@@ -49,6 +49,7 @@ _SUMMARIES = {
 }
 _ROWS_THAT_ADD_UP_BY_CHANCE = 4
 _SLOW_BYTES_A_SECOND, _LONGEST_WAIT_SECONDS = 100_000, 30
+_DROPPED = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _REQUIRED = ("client", "step_time", "upload_time")
 
 
@@ -98,7 +99,7 @@ def read_timings(path: Path, **text_settings: Any) -> Timings:
     sizes = {x: _size(table, found.pop(f"{x}_size")) for x in _SIZES if f"{x}_size" in found}
     named = [found.pop(key) for key in ("client", "edge") if key in found]
     numbers = _numbers(table, found, named)
-    _refuse_summaries(table, table.names(named[0]), numbers)
+    _refuse_summaries(table, table.names(named[0]), numbers, has_edges=len(named) > 1)
     client_of, names = pd.factorize(table.names(named[0]))
     by_client = pd.DataFrame(numbers).groupby(client_of)
     if (unmeasured := by_client["step_time"].count() == 0).any():
@@ -152,14 +153,13 @@ def _find(table: Table, key: str) -> Column | None:
 
 def _numbers(table: Table, found: dict[str, Column], named: list[Column]) -> dict[str, Numbers]:
     """By the key of [deployment], in the step time's unit or as a share. NaN where a client dropped out."""
+    found = {key: each if key.endswith(("time", "sd")) else _shares(each, key) for key, each in found.items()}
     measured = np.ones(len(table), bool)
     if dropout := found.get("dropout_probability"):
-        measured = (dropout.numbers != 1) | ~(found["step_time"].empty | found["upload_time"].empty)
-    for rows, numeric in ((measured, found.values()), (~measured, ())):
-        own = table.take(rows)
-        columns = ([own.columns[table.columns.index(column)] for column in part] for part in (numeric, named))
-        if problem := own.bad_cells(*columns)[1]:
-            raise problem
+        measured = (dropout.numbers != 1) | np.isfinite([each.numbers for each in found.values()]).all(axis=0)
+    timed = [column.take(measured) for column in found.values()]
+    if problem := table.bad_cells([], named)[1] or table.take(measured).bad_cells(timed, [])[1]:
+        raise problem
 
     numbers = {}
     for key, column in found.items():
@@ -174,7 +174,7 @@ def _numbers(table: Table, found: dict[str, Column], named: list[Column]) -> dic
                 file=table.paths[0],
             )
         else:
-            factor = 0.01 if "%" in column.name else 1.0
+            factor = 1.0
         values = column.numbers * factor
         numbers[key] = values if column is dropout else np.where(measured, values, np.nan)
         wrong = (numbers[key] < 0) | (numbers[key] > (1 if column is dropout else np.inf))
@@ -186,16 +186,39 @@ def _numbers(table: Table, found: dict[str, Column], named: list[Column]) -> dic
     return _with_spreads(numbers, table.paths[0])
 
 
-def _refuse_summaries(table: Table, names: NDArray[Any], numbers: dict[str, Numbers]) -> None:
-    """A row of totals would pass for the slowest client. In any language, it adds up those above it."""
-    rows = [row for row, name in enumerate(names) if folded(name) in _SUMMARIES]
-    times = np.nan_to_num([numbers["step_time"], numbers["upload_time"]])
-    if len(names) > _ROWS_THAT_ADD_UP_BY_CHANCE and times[:, -1].all():
-        rows += [len(names) - 1] * np.allclose(times[:, :-1].sum(axis=1), times[:, -1], rtol=1e-6, atol=0)
-    if rows:
-        raise table.at(rows[0]).error(
-            f'"{names[rows[0]]}" looks like a summary of clients; set skip_rows = [{table.row_of[rows[0]]}]'
+def _shares(column: Column, key: str) -> Column:
+    """A share is written 0.05 or 5%, or 5 under a header with %. A dropout may also be yes or no."""
+    numbers = pd.Series(column.numbers / (100 if "%" in column.name else 1))
+    cells = pd.Series(column.texts).str.casefold()
+    percentages = cells[cells.str.endswith("%")].str.removesuffix("%").str.strip().str.replace(",", ".")
+    numbers = numbers.fillna(pd.to_numeric(percentages, errors="coerce") / 100)
+    if key == "dropout_probability":
+        numbers = numbers.fillna(cells.map(_DROPPED))
+    return Column(column.name, numbers.to_numpy(float), column.texts)
+
+
+def _refuse_summaries(
+    table: Table, names: NDArray[Any], numbers: dict[str, Numbers], *, has_edges: bool
+) -> None:
+    """A row of totals would pass for the slowest client. In any language, it adds up those above it.
+
+    So may a straggler among like clients, but an edge or a further row shows that it is one.
+    """
+
+    def refusal(row: int, otherwise: str) -> InputError:
+        return table.at(row).error(
+            f'"{names[row]}" looks like a summary of clients; set skip_rows = [{table.row_of[row]}], '
+            f"or {otherwise} if it is a client"
         )
+
+    for row, name in enumerate(names):
+        if folded(name) in _SUMMARIES:
+            raise refusal(row, "rename it")
+    if has_edges or names[-1] in names[:-1] or len(names) <= _ROWS_THAT_ADD_UP_BY_CHANCE:
+        return
+    times = np.nan_to_num([numbers["step_time"], numbers["upload_time"]])
+    if times[:, -1].all() and np.allclose(times[:, :-1].sum(axis=1), times[:, -1], rtol=1e-6, atol=0):
+        raise refusal(len(names) - 1, "move it up")
 
 
 def _with_spreads(numbers: dict[str, Numbers], path: Path) -> dict[str, Numbers]:

@@ -129,7 +129,8 @@ def search_priority(workload: Workload, effort: int | None) -> BestPriority:
             best, spent = _try_all(workload), spent + math.factorial(count)
         elif effort > spent:
             best, spent = _walk_from(workload, best, effort - spent), effort
-    return BestPriority(tuple(best.tolist()), time_of(best), bound, exhaustive or is_unbeatable(best), spent)
+    time, optimal = time_of(best), exhaustive or is_unbeatable(best)
+    return BestPriority(tuple(best.tolist()), time, min(bound, time), optimal, spent)
 
 
 def _try_all(workload: Workload) -> Integers:

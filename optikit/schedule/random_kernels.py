@@ -57,9 +57,10 @@ def _draw(
     means, factors, table, entries, measured, dropout = chance
     bits = _mixed(key, edge_round * len(dropout) + client)
     one, other = _halves(bits)
+    row = one if measured[0] else other  # measured timings share their luck, so that a row stays whole
 
     def drawn(timing: int, luck: np.int64) -> Any:
-        luck = one if measured[timing] and measured[0] else luck
+        luck = row if measured[timing] else luck
         place = np.uint64(client)  # unsigned indices need no check for wrapping around
         entry = np.uint64(table[timing, place] + (luck * entries[timing, place] >> 32))
         return means[timing, place] * factors[entry]

@@ -31,6 +31,7 @@ _UPLOADS_PER_CALL = 2_000_000  # compiled code cannot feel Ctrl-C
 _SIDE_BY_SIDE_UP_TO = 100  # clients; that kernel looks at each for every upload
 _INSTANTS = 6
 _ROUNDING = 1e-12  # a deadline that is a whole number of ticks on paper must not fall short
+_MEASURED_ROUNDING = 2.0**-22  # nor one that a measurement just meets, whose factor is a 32-bit float
 
 
 class Terms(NamedTuple):
@@ -72,6 +73,8 @@ def lay_out(
 class RandomWorkload(Workload):
     """Draw 0 is the run that a training with the same seed lives through."""
 
+    sums_whole_ticks = False
+
     def __init__(
         self,
         deployment: Deployment,
@@ -83,7 +86,7 @@ class RandomWorkload(Workload):
         terms: Terms,
     ) -> None:
         wanted = participant_count(deployment.clients, participation)
-        invited = min(deployment.clients, math.ceil(wanted * (1 + terms.over_selection) - 1e-9))
+        invited = math.ceil(min(deployment.clients, wanted * (1 + terms.over_selection)) - 1e-9)
         seed = whole_number("seed", seed, least=0, most=MAX_SEED)
         super().__init__(
             deployment, global_rounds, edge_rounds, local_steps, invited / deployment.clients, seed
@@ -91,7 +94,7 @@ class RandomWorkload(Workload):
         self.participation, self.terms = participation, terms
         self.closes_early = terms.deadline is not None or wanted < invited
         self.may_miss = self.closes_early or any(deployment.dropout_probability)
-        self.repeats_itself = not deployment.varies and len(self.rounds) == 1
+        self.repeats_itself = not deployment.varies and invited == deployment.clients
         enough = max(3, -(-_EDGE_ROUNDS_FOR_A_SCORE // (self.global_rounds * self.edge_rounds)))
         self.draws = (terms.draws or enough) if deployment.varies else 1
         self.uploads_in_a_draw = self.global_rounds * self.edge_rounds * invited
@@ -110,6 +113,11 @@ class RandomWorkload(Workload):
     def on(self, deployment: Deployment, *, global_rounds: int | None = None) -> Workload:
         rounds = global_rounds or self.global_rounds, self.edge_rounds, self.local_steps
         return RandomWorkload(deployment, *rounds, self.participation, self.seed, self.terms)
+
+    def unhurried(self) -> Workload:
+        """The same training with edges that wait for all."""
+        rounds = self.global_rounds, self.edge_rounds, self.local_steps
+        return lay_out(self.deployment, *rounds, self.participation, self.seed)
 
     def time(self, priority: Priority) -> float:
         times = self._round_times(priority, self.draws)
@@ -130,6 +138,8 @@ class RandomWorkload(Workload):
         return np.asarray(self._round_times(priority, self.draws).mean(axis=0))
 
     def attendance(self, priority: Priority) -> NDArray[np.bool_]:
+        if not self.may_miss:
+            return super().attendance(priority)
         simulated = range(1 if self.repeats_itself else self.global_rounds)
         parts, step = [], max(1, _UPLOADS_PER_CALL // (self.edge_rounds * self.deployment.clients))
         for first in simulated[::step]:
@@ -168,11 +178,10 @@ class RandomWorkload(Workload):
             return math.inf
         unit = float(deployment.ticks.unit)
         ticks = deadline / unit
-        ticks = (
-            float(round(ticks))
-            if ticks < 2**53 and math.isclose(ticks, round(ticks), rel_tol=_ROUNDING)
-            else ticks
-        )
+        if deployment.varies and deployment.variation.measured.any():
+            ticks *= 1 + _MEASURED_ROUNDING
+        elif ticks < 2**53 and math.isclose(ticks, round(ticks), rel_tol=_ROUNDING):
+            ticks = float(round(ticks))
         quickest = (means * deployment.variation.least()).sum(axis=0)
         quickest[np.equal(deployment.dropout_probability, 1)] = np.inf
         if quickest.min() > ticks:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 Distribution = Literal["lognormal", "gamma"]
 
-_STRATA = 1024
+_FEWEST_STRATA, _STRATA_FOR_A_CLIENT, _STRATA_IN_ALL = 1024, 16, 1 << 22
 
 
 class Variation(NamedTuple):
@@ -36,6 +36,9 @@ def tabulate(
     """Each of the three timings has a spread for every client, and either no samples or a list for each."""
     tables: list[NDArray[np.float64]] = []
     of_spread: dict[float, int] = {}
+    # A round waits for the slowest, and the slowest of many lies far out in the tail.
+    affordable = _STRATA_IN_ALL // len(set().union(*spreads))
+    strata = max(_FEWEST_STRATA, min(_STRATA_FOR_A_CLIENT * len(spreads[0]), affordable))
 
     def table_for(spread: float, measured: Sequence[float]) -> int:
         if measured:
@@ -43,7 +46,7 @@ def tabulate(
             return len(tables) - 1
         if spread not in of_spread:
             of_spread[spread] = len(tables)
-            tables.append(_strata(spread, distribution) if spread else np.ones(1))
+            tables.append(_strata(spread, distribution, strata) if spread else np.ones(1))
         return of_spread[spread]
 
     chosen = [
@@ -55,14 +58,14 @@ def tabulate(
     return Variation(factors, starts[chosen], sizes[chosen], np.array([bool(lists) for lists in samples]))
 
 
-def _strata(spread: float, distribution: Distribution) -> NDArray[np.float64]:
+def _strata(spread: float, distribution: Distribution, count: int) -> NDArray[np.float64]:
     """The mean of each of many equally likely slices, so that the tail counts and the whole's mean is 1."""
     from scipy import special
 
-    cuts = np.linspace(0, 1, _STRATA + 1)
+    cuts = np.linspace(0, 1, count + 1)
     if distribution == "gamma":
         shape = max(spread, 1e-4) ** -2
         mean_below = special.gammainc(shape + 1, special.gammaincinv(shape, cuts))
     else:
         mean_below = special.ndtr(special.ndtri(cuts) - np.sqrt(np.log1p(spread**2)))
-    return np.asarray(np.diff(mean_below) * _STRATA, dtype=float)
+    return np.asarray(np.diff(mean_below) * count, dtype=float)

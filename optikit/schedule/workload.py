@@ -25,6 +25,8 @@ _MAX_TICKS = 2**62
 class Workload:
     """With fixed timings and nobody missing, checked and laid out for the compiled simulator."""
 
+    sums_whole_ticks = True  # over the rounds, so that a long training could overflow
+
     def __init__(
         self,
         deployment: Deployment,
@@ -54,7 +56,8 @@ class Workload:
         simulated, members = self.rounds.shape
         self.channels = min(deployment.capacity, members)
         self.uploads = simulated * self.edge_rounds * members
-        if simulated * self.edge_rounds * (most_steps + members + 2) * ticks.longest > _MAX_TICKS:
+        longest_round = self.edge_rounds * (most_steps + members + 2) * ticks.longest
+        if longest_round * (simulated if self.sums_whole_ticks else 1) > _MAX_TICKS:
             raise too_long()
         if self.uploads > MAX_SIMULATED_UPLOADS:
             raise too_long()

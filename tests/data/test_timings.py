@@ -80,6 +80,40 @@ def test_a_summary_row_is_not_taken_for_a_client(tmp_path, summary):
     assert read_timings(path, skip_rows=[6]).client_names == tuple("abcd")
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "client,edge,step,upload\na,e,1,2\nb,e,1,2\nc,e,1,2\nd,e,1,2\nslow,e,4,8\n",
+        "client,step,upload\na,1,2\na,1,2\na,1,2\nslow,1,2\nslow,4,8\n",
+    ],
+)
+def test_a_straggler_as_slow_as_all_others_together_is_a_client(tmp_path, text):
+    assert read(tmp_path, text).client_names[-1] == "slow"
+
+
+@pytest.mark.parametrize(
+    ("header", "stayed", "dropped"),
+    [
+        ("dropout (%)", "0", ",,,100"),
+        ("dropout (%)", "0%", ",,,100%"),
+        ("dropped", "False", "NaN,NaN,NaN,True"),
+        ("dropped", "no", "9,timeout,9,yes"),
+        ("dropout", "0", "9,9,,1"),
+    ],
+)
+def test_a_dropped_round_as_logs_write_it(tmp_path, header, stayed, dropped):
+    timings = read(tmp_path, f"client,step,upload,download,{header}\na,1,2,3,{stayed}\na,{dropped}\n")
+    assert timings.samples == {"step": [[1]], "upload": [[2]], "download": [[3]]}
+    assert timings.columns["dropout_probability"] == (0.5,)
+
+
+def test_shares_as_a_spreadsheet_saves_them(tmp_path):
+    columns = read(tmp_path, "client;step;upload;spread;dropout\na;1;2;30%;0,5 %\nb;1;2;40%;0\n").columns
+    assert (columns["upload_spread"], columns["dropout_probability"]) == ((0.3, 0.4), (0.005, 0))
+    with pytest.raises(InputError, match='row 3: column "step" is empty'):
+        read(tmp_path, "client,step,upload,dropout (%)\na,1,2,0\na,,,1\n")
+
+
 def test_a_unit_in_wide_brackets(tmp_path):
     header = "client,step time\uff08ms\uff09,upload time\uff08s\uff09"
     (tmp_path / "t.csv").write_text(f"{header}\na,1,5\n", "utf-8")

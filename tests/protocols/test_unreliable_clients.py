@@ -49,6 +49,11 @@ def test_a_file_with_edges_can_be_made_flat():
     assert objective.deployment({}).edge_names == ("server",)
 
 
+def test_saying_that_a_file_is_not_flat_keeps_its_edges(load):
+    edges = LISTS.replace("{", "{ clients = 4, edges = 2, edge_time = 7, capacity = 2,")
+    assert load(edges, flat=False).deployment(IN_ORDER).edge_time == (7, 7)
+
+
 @pytest.mark.parametrize(
     ("method", "upload", "download"),
     [
@@ -91,9 +96,42 @@ def test_a_key_holds_what_decides_who_misses_a_round_and_no_more(load):
     assert key(load(**drops)) == key(load(**drops, capacity=1, upload_spread=1), REVERSED) != key(load())
 
 
-def test_a_decay_to_the_last_round_makes_each_length_its_own_training(load):
-    to_the_end, stated = (load(learning_rate_schedule="cosine", decay_rounds=rounds) for rounds in (None, 4))
-    assert key(to_the_end, rounds=9) != key(to_the_end) == key(stated) == key(stated, rounds=9)
+def test_dropouts_under_a_deadline_that_all_meet_leave_the_time_free(load):
+    drops = {"dropout_probability": 0.3, "upload_spread": 0.3}
+    assert key(load(**drops, deadline=1000, capacity=1), REVERSED) == key(load(**drops))
+
+
+def test_a_released_entry_stands_in_for_no_training_that_misses_rounds(load):
+    keys = [
+        (objective := load(dropout=0.1, dropout_probability=chance)).loss.key(objective.job(IN_ORDER))
+        for chance in (0, 0.5)
+    ]
+    assert [len(each.stand_ins) for each in keys] == [2, 0]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"learning_rate_schedule": "cosine"},
+        {"deadline": 13, "upload_spread": 0.3},  # the first miss comes late
+        {"deadline": 5, "participation": 0.75},
+    ],
+)
+def test_a_pause_is_the_beginning_of_the_whole_training(load, settings, rounds_trained):
+    objective = load(global_rounds=40, **settings)
+    paused = [objective.evaluate(ok.Request(IN_ORDER, rounds)).metrics["loss"] for rounds in (1, 10, 40)]
+    assert (len(rounds_trained), key(objective, rounds=1)) == (40, key(objective))
+    unbroken = objective.loss.train(objective.job(IN_ORDER)).curves["validation_loss"]
+    assert paused == [unbroken[0], unbroken[9], unbroken[39]]
+
+
+def test_a_rate_decays_over_the_files_rounds_or_those_stated(load, tmp_path):
+    usual, stated, longer = (load(learning_rate_schedule="cosine", decay_rounds=x) for x in (None, 4, 9))
+    assert key(usual, rounds=9) == key(stated) != key(longer)
+    (tmp_path / "o.toml").write_text(FILE.replace("global_rounds = 4, ", "") + LISTS)
+    searched = {"space": {"global_rounds": ok.Int(5, 20)}, "learning_rate_schedule": "linear"}
+    with pytest.raises(ok.InputError, match="decay_rounds: the space sets global_rounds"):
+        ok.load_objective(tmp_path / "o.toml", data=make_dataset(), **searched)
 
 
 def test_the_training_misses_whom_the_clock_misses(load, monkeypatch, rounds_trained):
@@ -122,6 +160,23 @@ def test_an_impossible_deadline_refuses_the_study_unless_some_configuration_meet
     result = ok.minimize(load(space={"deadline": ok.Choice([4, 6])}), optimizer="grid")
     assert ["no client can meet" in str(trial.error) for trial in result.trials].count(True) == 1
     assert result.best.params == {"deadline": 6}
+
+
+@pytest.mark.parametrize(
+    "space",
+    [
+        {"deadline": ok.Choice([2, 3, 4, 6])},  # not in the middle of the space
+        {"deadline": ok.Choice([1, 2, 4]), "local_steps": ok.Choice([9, 5, 1])},  # only at two extremes
+    ],
+)
+def test_one_configuration_that_meets_the_deadline_is_enough(load, space):
+    result = ok.minimize(load(space=space), optimizer="grid")
+    assert result.best.params == {name: each.values[-1] for name, each in space.items()}
+
+
+def test_a_deadline_that_chance_never_meets_gives_no_untrained_model(load):
+    with pytest.raises(ok.InputError, match=r"no client meets a deadline of 2\.8 in any round"):
+        load(deadline=2.8, upload_spread=0.5)
 
 
 @pytest.mark.parametrize(

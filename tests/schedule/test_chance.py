@@ -160,12 +160,12 @@ def test_the_mean_agrees_with_an_independent_simulation(deadline):
     assert ours.std() == pytest.approx(np.std(theirs), rel=0.07)
 
 
-@pytest.mark.parametrize("clients", [15, 150])
-def test_a_round_is_the_maximum_of_exponentials(clients):
+@pytest.mark.parametrize(("clients", "draws"), [(15, 2000), (150, 2000), (5000, 30)])
+def test_a_round_is_the_maximum_of_exponentials(clients, draws):
     deployment = Deployment.flat([0] * clients, [2] * clients, upload_spread=1, distribution="gamma")
-    times, ranks = time_draws(deployment, global_rounds=10, draws=2000), np.arange(1, clients + 1)
-    assert times.mean() == pytest.approx(20 * (1 / ranks).sum(), abs=3 * times.std() / np.sqrt(2000))
-    assert times.std() == pytest.approx(2 * np.sqrt(10 * (1 / ranks**2).sum()), rel=0.07)
+    times, ranks = time_draws(deployment, global_rounds=10, draws=draws), np.arange(1, clients + 1)
+    assert times.mean() == pytest.approx(20 * (1 / ranks).sum(), abs=3 * times.std() / np.sqrt(draws))
+    assert times.std() == pytest.approx(2 * np.sqrt(10 * (1 / ranks**2).sum()), rel=3.1 / np.sqrt(draws))
 
 
 def test_a_spread_is_the_deviation_over_a_mean_that_is_kept():
@@ -176,6 +176,31 @@ def test_a_spread_is_the_deviation_over_a_mean_that_is_kept():
 def test_measured_rounds_are_drawn_whole_and_scale_with_the_model():
     deployment = Deployment.flat([2], [20], step_samples=[[1, 3]], upload_samples=[[30, 10]]).scaled(upload=2)
     assert np.unique(time_draws(deployment, global_rounds=1, draws=50)).tolist() == pytest.approx([23, 61])
+
+
+def test_measured_links_stay_whole_beside_a_step_that_is_not_measured():
+    links = Deployment.flat([0], [20], download_time=2, upload_samples=[[30, 10]], download_samples=[[3, 1]])
+    assert np.unique(time_draws(links, global_rounds=1, draws=50)).tolist() == pytest.approx([11, 33])
+
+
+@pytest.mark.parametrize("uploads", [[6, 8, 13], [3, 7, 11], [5, 9, 14], [2, 7, 20]])
+def test_a_measured_round_that_ends_at_the_deadline_counts(uploads):
+    deployment = Deployment.flat([2], [np.mean(uploads)], upload_samples=[uploads])
+    shares = [attendance(deployment, None, 900, deadline=2 + upload).mean() for upload in uploads]
+    assert shares == pytest.approx([1 / 3, 2 / 3, 1], abs=0.04)
+
+
+def test_no_time_found_lies_below_its_bound():
+    busy = Deployment.flat([0] * 3, [2] * 3, capacity=1, upload_spread=0.5)
+    found = [best_priority(busy, global_rounds=10, edge_rounds=1, local_steps=1, seed=x) for x in range(3)]
+    assert min(best.gap for best in found) == 0
+
+
+def test_random_timings_of_many_digits_do_not_overflow():
+    deployment = Deployment.flat([np.e, 1], [np.pi, 1], upload_spread=0.3)
+    work = {"global_rounds": 1000, "local_steps": 5000, "participation": 0.5, "over_selection": 0}
+    assert total_time(deployment, **work) == pytest.approx(5e6 * (np.e + 1) / 2, rel=0.05)
+    assert total_time(deployment, **work | {"over_selection": 1e308}) == pytest.approx(5e6, rel=0.01)
 
 
 def test_draws_are_common_to_priorities_and_to_longer_runs():

@@ -58,4 +58,5 @@ def _times(workload: Workload, priority: Sequence[int]) -> dict[str, float]:
     rules = {name: rule_priority(workload.deployment, rule) for rule, name in _RULES.items()}
     priorities = {"recommended": priority, **rules}
     times = {name: workload.time(ranks) for name, ranks in priorities.items()}
-    return {"lower bound": bound, **times} if (bound := bound_of(workload)) else times
+    bound = min(bound_of(workload), *times.values())  # a sample's mean may fall below it
+    return {"lower bound": bound, **times} if bound else times

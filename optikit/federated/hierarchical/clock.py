@@ -12,7 +12,7 @@ from optikit.federated.deployments import Clock, stated_timings, step_cost
 from optikit.federated.hierarchical.settings import TrainingSettings
 from optikit.federated.loss import FederatedLoss
 from optikit.schedule import Deployment, rule_priority
-from optikit.schedule.random_workload import RandomWorkload, Terms, lay_out
+from optikit.schedule.random_workload import DeadlineError, RandomWorkload, Terms, lay_out
 from optikit.schedule.workload import Workload
 from optikit.space.priority import check_permutation
 
@@ -58,14 +58,23 @@ class HierarchicalClock:
         return self._workloads[key]
 
     def attendance(self, params: Mapping[str, Any], seed: int | None = None) -> Attendance | None:
-        """None if nobody misses a round, so that such a deadline shares the training that has none."""
-        workload = self.workload(params, seed)
+        """None if nobody misses a round, so that such a deadline shares the training that has none.
+
+        A pause is judged by the file's whole training, so that both have one key.
+        """
+        workload, whole = self.workload(params, seed), self._loss.training.global_rounds
         if not isinstance(workload, RandomWorkload) or not workload.may_miss:
             return None
-        priority = priority_of(workload.deployment, params)
+        if workload.global_rounds < whole:
+            return self.attendance({**params, "global_rounds": whole}, seed)
+        priority, deadline = priority_of(workload.deployment, params), workload.terms.deadline
         mask = workload.attendance(priority)
         if np.array_equal(mask, Workload.attendance(workload, priority)):
             return None
+        if not workload.closes_early or np.array_equal(mask, workload.unhurried().attendance(priority)):
+            return Attendance(mask, workload.deployment.dropout_probability)
+        if deadline is not None and not mask.any():
+            raise DeadlineError(f"no client meets a deadline of {deadline:g} in any round", name="deadline")
         return Attendance(mask, _cause(workload, priority, mask))
 
     def _lay_out(self, params: Mapping[str, Any], seed: int) -> Workload:
@@ -102,11 +111,10 @@ def priority_of(deployment: Deployment, params: Mapping[str, Any]) -> tuple[int,
 
 
 def _cause(workload: RandomWorkload, priority: tuple[int, ...], mask: NDArray[np.bool_]) -> Any:
+    """All that decides who is too late for a round."""
     deployment = workload.deployment
     if workload.repeats_itself:  # so all schedules that leave out the same clients share a training
         return hashlib.sha256(mask[0].tobytes()).hexdigest()
-    if not workload.closes_early:
-        return deployment.dropout_probability
     queues = workload.channels < workload.rounds.shape[1]
     timings = stated_timings(deployment)
     for free in ("cloud_time", "client_names", "capacity"):

@@ -1,6 +1,7 @@
 """The hierarchical objective: real training for the loss, the simulated schedule for the time."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from pydantic import Field
 from optikit.cache.table import LossKey, Training
 from optikit.config.overrides import OverridableFile
 from optikit.core.errors import InputError, located
+from optikit.core.randomness import generator
 from optikit.core.values import digest_of
 from optikit.data import Dataset
 from optikit.data.settings import PartitionSettings
@@ -30,7 +32,7 @@ from optikit.federated.hierarchical.settings import TrainingSettings
 from optikit.federated.loss import FederatedLoss
 from optikit.federated.models.description import model_cost
 from optikit.federated.models.layers import ModelCost
-from optikit.federated.objective import FederatedFile, FederatedObjective, LossOn
+from optikit.federated.objective import FederatedFile, FederatedObjective, LossOn, extremes
 from optikit.federated.settings import ModelSettings
 from optikit.objectives.charts import Description
 from optikit.objectives.files import Loading
@@ -42,6 +44,8 @@ from optikit.schedule.random_workload import DeadlineError
 from optikit.schedule.simulator import timing_of
 from optikit.schedule.workload import Workload
 from optikit.space import Params, Permutation, Space
+
+_TRIES_AT_A_DEADLINE = 300
 
 
 @dataclass(frozen=True)
@@ -58,8 +62,13 @@ class HierarchicalLoss(FederatedLoss[TrainingSettings]):
         self.edge_of, self.flat = tuple(edge_of), flat
 
     def settings(self, params: Mapping[str, Any]) -> tuple[ModelSettings, TrainingSettings]:
-        """A flat deployment's one edge is its server, which steps in each of several edge rounds."""
+        """A rate decays over the file's own rounds, so that a shorter training begins as a longer one does.
+
+        A flat deployment's one edge is its server, which steps in each of several edge rounds.
+        """
         model, training = super().settings(params)
+        if training.learning_rate_schedule != "constant" and training.decay_rounds is None:
+            training = training.model_copy(update={"decay_rounds": self.training.global_rounds})
         if self.flat and not training.edge().takes_the_average:
             raise InputError("a flat deployment has no edges; set server_optimizer", key="edge_optimizer")
         if self.flat and training.edge_rounds > 1:
@@ -87,7 +96,7 @@ class HierarchicalLoss(FederatedLoss[TrainingSettings]):
         if (attendance := _attendance_in(job)) is None:
             return key
         digest, lineage = (digest_of([each, attendance.cause]) for each in (key.digest, key.lineage))
-        return replace(key, digest=digest, lineage=lineage)
+        return replace(key, digest=digest, lineage=lineage, stand_ins=())  # in format 1 nobody missed
 
 
 def _attendance_in(job: Job) -> Attendance | None:
@@ -132,6 +141,11 @@ class HierarchicalObjective(FederatedObjective):
     def priority(self, params: Mapping[str, Any]) -> tuple[int, ...]:
         """Each client's rank in this configuration, also where that names a rule or no priority at all."""
         return priority_of(self.deployment(params), params)
+
+    def allowed_rounds(self) -> Sequence[int] | None:
+        """Without asking the clock, which may refuse the deadline of any one configuration."""
+        searched = "global_rounds" in self.space
+        return super().allowed_rounds() if searched else [self.loss.training.global_rounds]
 
     def cost(self, params: Mapping[str, Any]) -> float:
         model, training = self.loss.settings(params)
@@ -189,6 +203,7 @@ class HierarchicalObjective(FederatedObjective):
         )
         drops = "dropout_probability" in searched or any(self.clock.reference.dropout_probability)
         self._may_miss = self._closes_early or drops
+        _check_decay(training, space)
         super()._take_space(space)
 
     def _changes_loss(self, name: str, space: Space) -> bool:
@@ -197,17 +212,33 @@ class HierarchicalObjective(FederatedObjective):
     def _check_configurations(self, configurations: list[Params]) -> None:
         """A deadline that only some configurations cannot meet makes those fail, and not the study."""
         refusals = []
-        for params in (
-            [self.space.decode([0.0] * self.space.width), *configurations]
-            if self._closes_early
-            else configurations
-        ):
+        for params in configurations:
             try:
                 super()._check_configurations([params])
             except DeadlineError as refusal:
                 refusals.append(refusal)
-        if len(refusals) > len(configurations):
+        if len(refusals) == len(configurations) and not self._meets_deadline_at_extremes():
             raise refusals[0]
+
+    def _meets_deadline_at_extremes(self) -> bool:
+        """It may take several at once, such as the latest deadline with the fewest steps."""
+        points = generator(0, "extremes").uniform(-1, 2, (_TRIES_AT_A_DEADLINE, self.space.width)).clip(0, 1)
+        for point in np.unique(points, axis=0):
+            with suppress(InputError):
+                self.job(self.space.decode(point))
+                return True
+        return False
+
+
+def _check_decay(training: TrainingSettings, space: Space) -> None:
+    """Where only the space gives the rounds, a rate would decay over a default that nobody sees."""
+    name = "learning_rate_schedule"
+    schedules = extremes(space[name]) if name in space else [training.learning_rate_schedule]
+    stated = training.decay_rounds or "decay_rounds" in space or "global_rounds" in training.model_fields_set
+    if "global_rounds" in space and not stated and any(each != "constant" for each in schedules):
+        raise InputError(
+            "the space sets global_rounds, so say over how many rounds the rate falls", key="decay_rounds"
+        )
 
 
 class HierarchicalFile(FederatedFile):
@@ -226,7 +257,7 @@ class HierarchicalFile(FederatedFile):
             parts = (dataset, partitioning, names, model, training, self.training_seed)
             loss = self.shared_loss(
                 loading,
-                [names, edge_of, flat, partitioning.kind],
+                [names, edge_of, flat, partitioning.kind, training.edge_rounds],
                 lambda: HierarchicalLoss(*parts, edge_of=edge_of, flat=flat),
             )
         with loading.space(self.space, permutation_size=clock.reference.clients) as space:

@@ -60,11 +60,6 @@ class TrainingSettings(ServerSettings):
             )
         return self
 
-    def loss_key(self) -> dict[str, Any]:
-        """A rate that decays until the last round makes every length another training."""
-        decay = {"decay_rounds": self.decay_rounds or self.global_rounds}
-        return super().loss_key() | (decay if _WITH_DECAY.in_key(self) else {})
-
     def edge(self) -> ServerRule:
         return self.server_rule(self.edge_optimizer, self.edge_learning_rate)
 
