@@ -194,7 +194,7 @@ def _shares(column: Column, key: str) -> Column:
     numbers = numbers.fillna(pd.to_numeric(percentages, errors="coerce") / 100)
     if key == "dropout_probability":
         numbers = numbers.fillna(cells.map(_DROPPED))
-    return Column(column.name, numbers.to_numpy(float), column.texts)
+    return Column(column.name, np.asarray(numbers, np.float64), column.texts)
 
 
 def _refuse_summaries(
