@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import optikit as ok
+from optikit.config.overrides import Overrides
+from optikit.objectives.files import open_objective
 from optikit.schedule import attendance, total_time
 from tests.wireless.support import make_dataset
 
@@ -47,6 +49,15 @@ def test_a_flat_deployment_is_one_round_of_fedavg_at_a_time(load, tmp_path):
 def test_a_file_with_edges_can_be_made_flat():
     objective = ok.load_objective("quickstart", flat=True, space={"priority": "given"})
     assert objective.deployment({}).edge_names == ("server",)
+
+
+def test_scenarios_of_a_flat_file_keep_their_own_edge_rounds(tmp_path):
+    (tmp_path / "o.toml").write_text(FILE + LISTS)
+    common = {"data": make_dataset(), "shared": {}}
+    scenarios = [
+        open_objective(tmp_path / "o.toml", Overrides(x), **common) for x in ({}, {"edge_rounds": 15})
+    ]
+    assert [each.loss.training.edge_rounds for each in scenarios] == [1, 15]
 
 
 def test_saying_that_a_file_is_not_flat_keeps_its_edges(load):
