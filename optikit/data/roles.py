@@ -65,15 +65,32 @@ def read_tables(files: list[DataFile], settings: DataSettings, reading: Reading)
     """All the files' rows as one table, in which a field of their names is a column like any other."""
     names = text_columns(settings)
     wanted = [*settings.columns, *names, *settings.label]
+    accounts = [(file, Reading()) for file in files]
     tables = [
-        with_field_columns(read_table(f.path, settings, reading, as_text=names, wanted=wanted), f, wanted)
-        for f in files
+        with_field_columns(read_table(f.path, settings, own, as_text=names, wanted=wanted), f, wanted)
+        for f, own in accounts
     ]
+    reading.dropped += _merged((file.path.name, own.dropped) for file, own in accounts)
+    reading.notes += _merged((file.path.name, own.notes) for file, own in accounts)
     if settings.columns and len(tables) > 1:
         tables = _common_columns(tables, wanted)
     table = join(tables)
     reading.rows = len(table)
     return table
+
+
+def _merged(remarks: Iterable[tuple[str, list[str]]]) -> list[str]:
+    """What is said alike of several files is said once."""
+    alike: dict[str, list[str]] = {}
+    for name, own in remarks:
+        for remark in own:
+            alike.setdefault(remark.replace(name, "\0", 1), []).append(name)
+    return [
+        remark.replace(
+            "\0", f"{names[0]} (like {counted(len(names) - 1, 'other')})" if names[1:] else names[0]
+        )
+        for remark, names in alike.items()
+    ]
 
 
 def with_field_columns(table: Table, file: DataFile, wanted: Iterable[str]) -> Table:
@@ -197,6 +214,8 @@ def good_rows(table: Table, roles: Roles, settings: DataSettings, reading: Readi
             file=problem.file,
             remedy="categorical",
         )
+    if bad.all() and problem.remedy == "skip_rows":
+        raise problem
     if bad.all():
         cause = f"{problem.cause}; no row is whole, so leave the column out with ignore"
         raise InputError(cause, file=problem.file, remedy="ignore")

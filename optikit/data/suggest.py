@@ -23,7 +23,7 @@ from optikit.data.files import (
     check_patterns,
     find_files,
 )
-from optikit.data.leaks import is_a_log
+from optikit.data.leaks import is_a_log, runs_to_failure
 from optikit.data.names import quoted
 from optikit.data.readers.arrays import holds_samples, read_arrays, signal_names, stated_rate
 from optikit.data.readers.cycles import find_label_file
@@ -212,11 +212,8 @@ def suggest_for_tables(
         suggestion.offer_windows(list(map(len, runs)), max(len(channels), 1))
         _offer_rate(rates, suggestion)
     else:
-        if not settings.states_its_split and is_a_log(table, roles, settings, keys):
-            reason = (
-                "The rows are a log whose neighbours are alike, so the last ones of each class are held out."
-            )
-            suggestion.offer("split", "time", reason if classified else reason.replace(" of each class", ""))
+        if not settings.states_its_split:
+            _offer_split(table, roles, settings, keys, suggestion)
         _offer_shares(table, suggestion)
 
 
@@ -348,6 +345,18 @@ def _offer_recordings(keys: list[Column], roles: Roles, suggestion: Suggestion) 
                 suggestion.offer(
                     "group", column.name, f'Clients are given different values of "{column.name}".'
                 )
+
+
+def _offer_split(
+    table: Table, roles: Roles, settings: DataSettings, keys: list[Column], suggestion: Suggestion
+) -> None:
+    if settings.task == "regression" and runs_to_failure(roles):
+        reason = "The label runs one way on each machine, as remaining life does, so whole ones are held out."
+        suggestion.offer("split", "client" if settings.client else "group", reason)
+    elif is_a_log(table, roles, settings, keys):
+        which = "last ones" if settings.task == "regression" else "last ones of each class"
+        reason = f"The rows are a log whose neighbours are alike, so the {which} are held out."
+        suggestion.offer("split", "time", reason)
 
 
 def _offer_shares(table: Table, suggestion: Suggestion) -> None:

@@ -53,6 +53,14 @@ PLAIN = {
         "id,7,3,5\n" + lines("{n},{t},{x},{y}"),
         {"id": [*range(60)], "7": TIME, "3": X, "5": Y},
     ),
+    "row names of R": ('"x","y"\n' + lines('"{n}",{x},{y}'), {"x": X, "y": Y}),
+    "row names of R, and spaces": ('"x" "y"\n' + lines('"{n}" {x} {y}'), {"x": X, "y": Y}),
+    "words alone": (lines("{state},{state}"), numbered(STATE, STATE)),
+    "words alone below a header": ("a,b\n" + lines("{state},{state}"), {"a": STATE, "b": STATE}),
+    "a setting of words just above the header": (
+        "Length,60\nSource,CH1\nSecond,Volt\n" + lines("{t},{x}"),
+        {"Second": TIME, "Volt": X},
+    ),
     "comments": ("# rig 2\n# 1 kHz\n" + lines("{t},{x},{y}"), numbered(TIME, X, Y)),
     "settings above": (
         "Model,MSO54\nRecord Length,60\nUnits,V\n\nTIME,CH1\n" + lines("{t},{x}"),
@@ -188,4 +196,7 @@ def test_a_folder_of_them_is_a_signal_without_its_clock(tmp_path, suffix, save, 
     dataset = suggested(tmp_path, compression=0)[1]
     assert (dataset.summary["rows"], dataset.preprocessing["channels"]) == (1200, channels)
     assert everything(dataset).max() == pytest.approx(3, abs=1e-3)
+    assert ("ok.CSV (like 1 other): the settings" in " ".join(dataset.summary["dropped"])) == (
+        suffix == ".CSV"
+    )
     assert dataset.preprocessing["rate"] == (1000 if suffix == ".lvm" else None)

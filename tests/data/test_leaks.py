@@ -91,6 +91,12 @@ def test_a_log_is_told_from_a_sorted_table(tmp_path, frame, given, split):
     assert suggested(saved(tmp_path, frame), **given)[0].settings.get("split") == split
 
 
+def test_machines_that_run_to_failure_are_held_out_whole(tmp_path):
+    frame = log([40] * 8).assign(unit=np.arange(320) // 40, life=np.tile(np.arange(40, 0, -1), 8) * 1.5)
+    dataset = suggested(saved(tmp_path, frame), label="life", task="regression", client="unit")[1]
+    assert len(dataset.client_names) == 6
+
+
 DAYS = 45_292.25 + np.arange(120) / 24
 WRITTEN = pd.Timestamp("1899-12-30") + pd.to_timedelta(DAYS, "D")
 SHUFFLED = np.random.default_rng(1).permutation(120)

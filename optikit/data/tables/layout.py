@@ -11,11 +11,10 @@ from typing import TextIO
 
 from optikit.core.errors import InputError
 from optikit.data.limits import MAX_COLUMNS
-from optikit.data.names import folded, tidy
+from optikit.data.names import tidy
 from optikit.data.settings import TextSettings
 from optikit.data.tables.numbers import looks_numeric, proven_marks, read_numbers
 from optikit.data.tables.table import NO_VALUE
-from optikit.data.units import SECONDS
 
 _SEPARATORS = "\t;|,"  # of two that fit alike, the earlier is less likely to be part of a cell
 _COMMENT_MARKS = ("#", "%", "//", "sep=")
@@ -53,8 +52,7 @@ def find_layout(file: TextIO, settings: TextSettings) -> Layout:
         raise InputError(f"the table has {width:,} columns and the limit is {MAX_COLUMNS:,}")
     head = _Head(rows, separator == " ")
     if settings.header_row is None:
-        if separator == " ":
-            head = _Head([head.regrouped(row, line) for row, line in zip(rows, lines, strict=False)], True)
+        head = _Head([head.named(row, line) for row, line in zip(rows, lines, strict=False)], head.spaced)
         header_row, above = head.start()
         if not header_row and not settings.separator:
             head.check_not_decimal_commas(above, separator)
@@ -64,7 +62,7 @@ def find_layout(file: TextIO, settings: TextSettings) -> Layout:
         raise InputError(f"header_row = {header_row}, but that row is empty", remedy="header_row")
     width = max(map(len, head.rows[above:]), default=0)
     if header_row:
-        names = head.regrouped(head.rows[header_row - 1], lines[header_row - 1])
+        names = head.named(head.rows[header_row - 1], lines[header_row - 1])
         head.check_names(names, header_row)
     else:
         names = [str(n + 1) for n in range(max(map(_filled_width, rows[above:])))]
@@ -201,7 +199,18 @@ class _Head:
     def textual(self) -> list[int]:
         return sorted(set(self.used) - set(self.numeric))
 
-    def regrouped(self, row: Row, line: str) -> Row:
+    @cached_property
+    def indexed(self) -> bool:
+        firsts = [row[0] for row in self.body]
+        counting = all(map(str.isdecimal, firsts)) and all(int(a) < int(b) for a, b in pairwise(firsts))
+        return counting and len(firsts) > 2 and self.width > 2
+
+    def named(self, row: Row, line: str) -> Row:
+        """The row as a header would be meant. R writes no name, not even an empty one, over its index."""
+        row = self._regrouped(row, line)
+        return ["", *row] if len(row) == self.width - 1 and self.indexed and all(map(_is_word, row)) else row
+
+    def _regrouped(self, row: Row, line: str) -> Row:
         """Between spaces, names may be of several words, carry a unit, or follow the mark of a comment."""
         if not self.spaced or not row or not _is_word(row[0]) or any(map(looks_numeric, row[-1:])):
             return row
@@ -247,13 +256,9 @@ class _Head:
     def _header_among(self, headings: list[int], top: int) -> int:
         """The lowest, since settings stand above a header, unless it is a row of units below one."""
         header = headings[-1]
-        while header - 1 in headings and (self.width > 2 or header - 1 == top or self._is_units(header)):
+        while header - 1 in headings and (self.width > 2 or header - 1 == top):
             header -= 1
         return header
-
-    def _is_units(self, at: int) -> bool:
-        cells = [cell for cell in self.rows[at] if cell]
-        return all(map(_UNIT.fullmatch, cells)) or folded(cells[0]) in {*SECONDS, "sec", "second", "seconds"}
 
     def _is_data(self, at: int) -> bool:
         """Whether the row is like those below it, and not names that happen to be numbers."""
@@ -261,8 +266,8 @@ class _Head:
         cells = [_cell(row, column) for column in self.numeric]
         numbers = list(filter(looks_numeric, cells))
         recurs = [self._recurs(at, column) for column in self.textual if _cell(row, column)]
-        if not self.numeric:  # all text: nothing tells a header from data, so the first row is one
-            return any(map(self._is_whole, self.rows[:at]))
+        if not self.numeric:  # among words, a row is the header unless all of its own come again
+            return any(map(self._is_whole, self.rows[:at])) or (self._is_whole(row) and all(recurs))
         if words := list(filter(_is_word, cells)):  # a name or a setting, unless it is a bad cell
             if 2 * len(words) > len(cells):
                 return False
@@ -279,8 +284,8 @@ class _Head:
         return [_cell(row, column) for row in self.rows[at + 1 : at + 2] for column in self.numeric]
 
     def _recurs(self, at: int, column: int) -> bool:
-        cell = self.rows[at][column]
-        below = (_cell(row, column) for row in self.rows[at + 1 :] if row != self.rows[at])
+        cell, header = self.rows[at][column], self.numeric and self.rows[at]  # joined files repeat theirs
+        below = (_cell(row, column) for row in self.rows[at + 1 :] if row != header)
         return looks_numeric(cell) or _shape(cell) in map(_shape, below)
 
     def check_not_decimal_commas(self, above: int, separator: str) -> None:

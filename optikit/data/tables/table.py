@@ -167,10 +167,12 @@ class Table:
         return totals
 
     def _guess(self, row: int, numeric: Sequence[Column]) -> str:
-        """What a bad first or last row often is."""
+        """What a bad row often is."""
         skip = f"skip_rows = [{self.row_of[row]}]"
         if row == len(self) - 1 or self.file_of[row + 1] != self.file_of[row]:
             return f" (the file may be cut short; for a row of totals, set {skip})"
+        if all(column.texts[row] == column.name for column in self.columns):
+            return f" (the row repeats the header; set {skip})"
         first = row == 0 or self.file_of[row - 1] != self.file_of[row]
         varying = (column for column in numeric if np.isfinite(column.numbers[row + 1]))
         if first and numeric and not any(np.isfinite(column.numbers[row]) for column in varying):
