@@ -1,7 +1,6 @@
 """Federated training as a `Loss`: a configuration's settings, its key and its outcome, for any protocol."""
 
 import copy
-import inspect
 import io
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
@@ -165,7 +164,7 @@ class FederatedLoss(Loss, Generic[ProtocolSettings]):
         """A factory's own argument stays its own, even if a later release has a key of that name."""
         if self.model.factory is None:
             return set()
-        named = {*inspect.signature(find_factory(self.model).function).parameters, *self.model.options}
+        named = find_factory(self.model).argument_names() | set(self.model.options)
         return named - {*self.training.spelt_out, "priority", "capacity"}
 
     def _work_out_key(self, job: Job) -> LossKey:

@@ -216,6 +216,20 @@ def test_a_factorys_own_option_keeps_its_name(load, tmp_path):
     assert (model.options, training.weight_decay, objective.deployment(own).varies) == (own, 0, False)
 
 
+def test_options_that_a_factory_passes_on_keep_their_names_and_no_others(load, tmp_path):
+    (tmp_path / "own.py").write_text(
+        "from torch import nn\n"
+        "def layers(outputs, dropout_probability, **rest):\n"
+        "    return nn.Dropout(dropout_probability), nn.LeakyReLU(rest['clip_norm']), nn.Linear(5, outputs)\n"
+        "def build(**options):\n"
+        "    return nn.Sequential(*layers(**options))"
+    )
+    own = {"dropout_probability": 0.5, "clip_norm": 2}
+    objective = load(factory=f"{tmp_path / 'own.py'}:build", space=own | {"weight_decay": 0.1})
+    model, training = objective.loss.settings(own | {"weight_decay": 0.1})
+    assert (model.options, training.clip_norm, training.weight_decay) == (own, None, 0.1)
+
+
 def test_results_give_the_distribution_and_the_bottleneck(optikit, tmp_path):
     rows = "".join(
         f"{name},{step + late},3\n"
