@@ -53,6 +53,9 @@ def _convolution(draw, channels, *sides):
     least = max(0, -((min(sides) - (size - 1) * dilation - 1) // 2))
     step, padding = draw.choice([(1, "same"), (1, least), (2, least + 1), (3, least)])
     width = groups * draw.randint(1, max(1, 36 // groups))
+    if max(sides) < 8 and draw.random() < 0.15:
+        layer = getattr(nn, f"ConvTranspose{len(sides)}d")
+        return layer(channels, width, size, step, draw.randint(0, (size - 1) // 2), step // 2, groups)
     layer = getattr(nn, f"Conv{len(sides)}d")
     return layer(channels, width, size, step, padding, dilation, groups, bias=draw.random() < 0.7)
 
@@ -61,11 +64,13 @@ def _norm(draw, channels, *sides):
     groups = draw.choice([each for each in range(1, channels + 1) if channels % each == 0])
     affine = draw.random() < 0.8
     # Too few values would leave little but rounding.
-    choices = [getattr(nn, f"BatchNorm{len(sides)}d")(channels, affine=affine, momentum=0.3)]
+    choices = [
+        getattr(nn, f"BatchNorm{len(sides)}d")(channels, affine=affine, momentum=draw.choice([0.3, None]))
+    ]
     choices += [nn.GroupNorm(groups, channels, affine=affine)] * (channels // groups * sides[0] > 4)
     choices += [nn.LayerNorm(sides[-1], elementwise_affine=affine)] * (sides[-1] > 4)
     choices += [nn.LayerNorm([channels, *sides], bias=affine)] * (channels * sides[0] > 4)
-    return draw.choice(choices)
+    return nn.Sequential(draw.choice(choices), draw.choice([nn.Identity(), nn.ReLU()]))
 
 
 def _pool(draw, _, *sides):
@@ -86,7 +91,9 @@ def _activation(draw, *_):
 def _dropout(draw, _, *sides):
     rate = draw.choice([0.1, 0.5])
     plain = Block(lambda _, x: functional.dropout(x, rate, training=_.training))
-    return draw.choice([nn.Dropout(rate), getattr(nn, f"Dropout{len(sides)}d")(rate), plain])
+    return draw.choice(
+        [nn.Dropout(rate), getattr(nn, f"Dropout{len(sides)}d")(rate), plain, nn.AlphaDropout(rate)]
+    )
 
 
 def _branches(draw, channels, *sides):
@@ -189,6 +196,25 @@ def _squeeze_and_excite(m, x):
     return functional.glu(torch.stack([gate, value], -1), -1)
 
 
+def _noisy(m, x):
+    states, _ = m[0](x + 0.1 * torch.randn_like(x), torch.rand(1, len(x), 5))
+    return functional.dropout(states, 0.2) * x.new_empty(len(x), 1, 1).bernoulli_(0.8)
+
+
+def _masked(m, x):
+    h, earlier = m[0](x), torch.ones(7, 7).tril().bool()
+    h = functional.scaled_dot_product_attention(h, h, h, earlier) * 1
+    h[h < 0] = 0
+    return h[:, torch.arange(7) % 2 == 0]
+
+
+def _pairs(m, x):
+    first, last = m[0](x[:, 0]), m[0](x[:, -1])
+    waves = (3 * first).sin() + last.cos() + 2**first + (first + last).round() + first.ceil()
+    alike = functional.cosine_similarity(first, last)[:, None]
+    return torch.cat([m[1](first, last), alike, waves, *torch.std_mean(m[0](x), 1)], 1)
+
+
 WRITTEN = {
     "last state": lambda n: (lambda m, x: m[0](x)[1][0][-1], nn.LSTM(n, 9, 2, batch_first=True, dropout=0.3)),
     "last output": lambda n: (
@@ -230,6 +256,34 @@ WRITTEN = {
         lambda m, x: m[0](x.mT)[..., :-2],
         nn.utils.parametrizations.weight_norm(nn.Conv1d(n, 4, 2, padding=2, dilation=2)),
     ),
+    "projection": lambda n: (
+        lambda m, x: torch.cat([*m[0](x)[0].unbind(1), *m[0](x)[1][1]], 1),
+        nn.LSTM(n, 6, 2, batch_first=True, dropout=0.2, bidirectional=True, proj_size=4),
+    ),
+    "noise": lambda n: (_noisy, nn.GRU(n, 5, batch_first=True)),
+    "batch statistics in evaluation": lambda n: (
+        lambda m, x: m[1](m[0](x.mT)),
+        nn.Conv1d(n, 5, 3),
+        nn.BatchNorm1d(5, track_running_stats=False),
+    ),
+    "bags": lambda n: (
+        lambda m, x: torch.cat([bag((x[..., 0].abs() * 3).clamp(max=6).long()) for bag in m], 1),
+        nn.EmbeddingBag(7, 3),
+        nn.EmbeddingBag(7, 4, mode="max"),
+        nn.EmbeddingBag(7, 5, padding_idx=0),
+    ),
+    "text convolution": lambda n: (
+        lambda m, x: functional.max_pool1d(m[1](m[0](x)[:, None])[..., 0], 2, return_indices=True)[0],
+        nn.Linear(n, 9),
+        nn.Conv2d(1, 4, (3, 9)),
+    ),
+    "frozen and tied": lambda n: (
+        lambda m, x: functional.linear(m[1](m[0](x).tanh()), m[0].weight.t()),
+        nn.Linear(n, 5),
+        nn.Linear(5, 5).requires_grad_(False),
+    ),
+    "masks": lambda n: (_masked, nn.Linear(n, 4)),
+    "pairs": lambda n: (_pairs, nn.Linear(n, 4), nn.Bilinear(4, 4, 3)),
     "transformer": lambda n: (
         lambda m, x: m[1](m[0](x) + torch.arange(8.0).sin()),
         nn.Linear(n, 8),
@@ -262,7 +316,7 @@ class Reversal(torch.autograd.Function):
 BEYOND = {
     "fft": lambda x: torch.fft.rfft(x).abs(),
     "sort": lambda x: x.sort(1).values,
-    "noise": lambda x: x + torch.randn_like(x),
+    "noise": lambda x: x + torch.poisson(x.detach().abs()),
     "python": lambda x: x * (1 + random.random()),
     "reversal": Reversal.apply,
     "centred": lambda x: x - x.mean(0),
@@ -271,6 +325,11 @@ BEYOND = {
 
 def beyond(input_shape, outputs, name):
     return Written(lambda m, x: BEYOND[name](m[0](x)), outputs, nn.Linear(input_shape[-1], 4))
+
+
+def wide(input_shape, outputs):
+    layers = nn.Linear(input_shape[0], 64), nn.ReLU(), nn.Linear(64, 80), nn.ReLU(), nn.Linear(80, outputs)
+    return nn.Sequential(*layers)
 
 
 def centred_in_training(input_shape, outputs):

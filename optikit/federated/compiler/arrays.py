@@ -31,6 +31,7 @@ class Block:
     kept: bool = False  # from one run of a program to the next; other blocks share their memory
     contents: NDArray[Any] | None = None
     uniform: bool = False  # one vector, the same in every lane
+    margin: int = 0  # floats before and after it that are its own too, so that padding needs no copy
     place: int | None = None  # if it lies at the same place for every program
 
 

@@ -1,21 +1,15 @@
 """From instructions over blocks to code over one memory, in which a block's room is used again."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from optikit.federated.compiler.arrays import Array, Block
+from optikit.federated.compiler.loops import Loop
 from optikit.federated.compiler.vectors import CACHE_LINE
-
-
-class Loop(NamedTuple):
-    times: int
-    strides: tuple[int, ...]  # of each operand
 
 
 @dataclass(eq=False)
@@ -64,7 +58,7 @@ def assemble(programs: Sequence[list[Repeat]], shared: Sequence[Block], start: i
     places = {block: block.place for block in blocks if block.place is not None}
 
     kept = [block for block in blocks if block.kept and block.place is None]
-    *offsets, size = accumulate((_room(block) for block in kept), initial=0)
+    *offsets, size = accumulate((_room(block.size) for block in kept), initial=0)
     contents = np.zeros(size, dtype=np.int32)
     for block, offset in zip(kept, offsets, strict=True):
         places[block] = start + offset
@@ -82,9 +76,9 @@ def assemble(programs: Sequence[list[Repeat]], shared: Sequence[Block], start: i
     return Assembled(code.astype(np.int32), starts, places, start, contents, end)
 
 
-def _room(block: Block) -> int:
+def _room(size: int) -> int:
     """Whole cache lines. One more keeps large blocks from meeting in the same sets of the cache."""
-    lines = -(-block.size // CACHE_LINE)
+    lines = -(-size // CACHE_LINE)
     return CACHE_LINE * (lines + 5 * (lines % 64 == 0))
 
 
@@ -101,26 +95,40 @@ def _needed(steps: list[Repeat]) -> list[Repeat]:
 
 
 def _share_room(steps: list[Repeat], places: dict[Block, int], end: int) -> int:
-    """Give each remaining block the room that was freed last, which is likeliest to be in the cache."""
-    last_use = {block: step for step in steps for block in step.blocks()}
-    free: dict[int, list[int]] = defaultdict(list)
+    """Give each remaining block the fitting room that was freed last, which is likeliest to be cached."""
+    host_of = _hosts(steps)
+    margins = dict.fromkeys(host_of.values(), 0)
+    for block, host in host_of.items():
+        margins[host] = max(margins[host], CACHE_LINE * -(-block.margin // CACHE_LINE))
+    hosts = {step: dict.fromkeys(host_of[each] for each in step.blocks() if not each.kept) for step in steps}
+    last_use = {host: step for step in steps for host in hosts[step]}
+    rooms: dict[Block, range] = {}
+    free: list[range] = []
     for step in steps:
-        blocks = list(dict.fromkeys(step.blocks()))
-        ending = [block for block in blocks if last_use[block] is step and not block.kept]
-        for block in blocks:
-            if block in places:
-                continue
-            spent = next((old for old in ending if old in places and _can_overwrite(step, block, old)), None)
-            if spent is not None:
-                ending.remove(spent)
-                places[block] = places[spent]
-            elif free[_room(block)]:
-                places[block] = free[_room(block)].pop()
+        for host in (host for host in hosts[step] if host not in rooms):
+            size = _room(host.size + 2 * margins[host])
+            room = next((room for room in reversed(free) if size <= len(room) <= 2 * size), None)
+            if room is None:
+                room, end = range(end, end + size), end + size
             else:
-                places[block], end = end, end + _room(block)
-        for block in ending:
-            free[_room(block)].append(places[block])
+                free.remove(room)
+            rooms[host] = room
+        free += (rooms[host] for host in hosts[step] if last_use[host] is step)
+    places |= {block: rooms[host].start + margins[host] for block, host in host_of.items()}
     return end
+
+
+def _hosts(steps: list[Repeat]) -> dict[Block, Block]:
+    """The block in whose room each one lies: itself, unless it overwrites another."""
+    last_use = {block: step for step in steps for block in step.blocks()}
+    host_of: dict[Block, Block] = {}
+    for step in steps:
+        ending = [block for block in step.blocks() if block in host_of and last_use[block] is step]
+        for block in step.blocks():
+            if block not in host_of and not block.kept:
+                spent = (host_of[old] for old in ending if _can_overwrite(step, block, old))
+                host_of[block] = next(spent, block)
+    return host_of
 
 
 def _can_overwrite(step: Repeat, new: Block, old: Block) -> bool:

@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from optikit.federated.compiler import layers
+from optikit.federated.compiler import layers, noise, norms
 from optikit.federated.compiler import operations as ops
+from optikit.federated.compiler.convolutions import convolution, transposed_convolution
 from optikit.federated.compiler.layers import Sliding
 from optikit.federated.compiler.recurrence import Level, recurrent
 from optikit.federated.compiler.values import LoweringError, Operand, Value
@@ -94,6 +95,12 @@ def _truncated(x: Value) -> Value:
     return ops.floor(ops.absolute(x)) * ops.sign(x)
 
 
+def _rounded(x: Value) -> Value:
+    """Halves go to the even neighbour."""
+    above = ops.floor(x + 0.5)
+    return ops.if_equal(above - x, 0.5, ops.floor(above / 2) * 2, above)
+
+
 def _divide(x: Value, y: Operand, rounding: str | None = None) -> Value:
     return x / y if rounding is None else {"floor": ops.floor, "trunc": _truncated}[rounding](x / y)
 
@@ -162,7 +169,7 @@ def _attention(
     if causal:
         scores += np.triu(np.full(scores.shape[-2:], -np.inf, dtype=np.float32), 1)
     return _matmul(
-        layers.dropout(ops.softmax(scores if mask is None else scores + mask, scores.ndim - 1), rate), value
+        noise.dropout(ops.softmax(scores if mask is None else scores + mask, scores.ndim - 1), rate), value
     )
 
 
@@ -177,11 +184,11 @@ def _slides(dims: int, *settings: Sequence[int]) -> list[Sliding]:
 
 
 def _convolution(x: Value, weight: Value, bias: Value | None, *settings: Any) -> Value:
-    steps, margins, dilations, transposed, _, groups = settings
-    if transposed:
-        raise LoweringError("a transposed convolution")
+    steps, margins, dilations, transposed, extras, groups = settings
     slides = _slides(x.ndim - 2, weight.shape[2:], steps, margins, dilations)
-    return layers.convolution(x, weight, bias, slides, groups)
+    if transposed:
+        return transposed_convolution(x, weight, bias, slides, extras * (len(slides) // len(extras)), groups)
+    return convolution(x, weight, bias, slides, groups)
 
 
 def _max_pool(dims: int, x: Value, *settings: Any) -> Value:
@@ -201,13 +208,13 @@ def _batch_norm(
 ) -> Value:
     training, momentum, epsilon, _ = settings
     running = None if mean is None else (mean, variance)
-    return layers.batch_norm(x, weight, bias, running, training=training, momentum=momentum, epsilon=epsilon)
+    return norms.batch_norm(x, weight, bias, running, training=training, momentum=momentum, epsilon=epsilon)
 
 
 def _instance_norm(x: Value, weight: Value | None, bias: Value | None, mean: Any, *settings: Any) -> Value:
     if mean is not None:
         raise LoweringError("InstanceNorm with running statistics")
-    return layers.group_norm(x, x.shape[1], weight, bias, settings[3])
+    return norms.group_norm(x, x.shape[1], weight, bias, settings[3])
 
 
 def _rms_norm(x: Value, shape: Sequence[int], weight: Value | None, epsilon: float | None) -> Value:
@@ -217,7 +224,7 @@ def _rms_norm(x: Value, shape: Sequence[int], weight: Value | None, epsilon: flo
 
 
 def _channel_dropout(x: Value, rate: float, training: bool) -> Value:
-    return x * layers.dropout(x.tape.value(1).expand((*x.shape[:2], *[1] * (x.ndim - 2))), rate * training)
+    return x * noise.dropout(x.tape.value(1).expand((*x.shape[:2], *[1] * (x.ndim - 2))), rate * training)
 
 
 def _embedding(table: Value, ids: Value, padding: int, by_frequency: bool, _: bool) -> Value:
@@ -229,10 +236,8 @@ def _embedding(table: Value, ids: Value, padding: int, by_frequency: bool, _: bo
 def _recurrent(
     mode: str, x: Value, starts: Any, weights: Sequence[Value], *settings: Any
 ) -> tuple[Value, ...]:
-    biased, depth, rate, training, both_ways, batch_first = settings
+    biased, _, rate, training, both_ways, batch_first = settings
     each = 4 if biased else 2
-    if len(weights) != each * depth * (1 + both_ways):
-        raise LoweringError("an LSTM with proj_size")
     levels = [Level(*weights[first : first + each]) for first in range(0, len(weights), each)]
     starts = [None if _is_zero(start) else start for start in (starts if mode == "LSTM" else [starts])]
     options = {"directions": 1 + both_ways, "dropout_rate": rate * training}
@@ -258,7 +263,7 @@ def _elu(x: Value, alpha: float = 1, scale: float = 1, input_scale: float = 1) -
 def _gelu(x: Value, approximate: str) -> Value:
     if approximate == "tanh":
         return (ops.tanh((x * x * x * 0.044715 + x) * math.sqrt(2 / math.pi)) + 1) * x * 0.5
-    return (ops.erf(x * math.sqrt(0.5)) + 1) * x * 0.5
+    return ops.gelu(x)
 
 
 def _hard_tanh(x: Value, low: float, high: float) -> Value:
@@ -306,10 +311,14 @@ LOWERINGS: dict[str, Callable[..., Any]] = {
     "log2": lambda x: ops.log(x) / math.log(2),
     "log10": lambda x: ops.log(x) / math.log(10),
     "erf": ops.erf,
+    "sin": ops.sin,
+    "cos": lambda x: ops.sin(x + math.pi / 2),
     "abs": ops.absolute,
     "sign": ops.sign,
     "floor": ops.floor,
     "trunc": _truncated,
+    "ceil": lambda x: -ops.floor(-x),
+    "round.default": _rounded,
     "clamp": ops.clamp,
     "clamp_min": lambda x, low: ops.clamp(x, low, None),
     "clamp_max": lambda x, high: ops.clamp(x, None, high),
@@ -376,13 +385,13 @@ LOWERINGS: dict[str, Callable[..., Any]] = {
     "relu": ops.relu,
     "tanh": ops.tanh,
     "sigmoid": ops.sigmoid,
-    "leaky_relu": lambda x, slope: ops.if_greater(x, 0, x, x * slope),
+    "leaky_relu": ops.leaky_relu,
     "prelu": _prelu,
     "elu": _elu,
     "selu": partial(_elu, alpha=_SELU_ALPHA, scale=_SELU_SCALE),
     "celu": lambda x, alpha: _elu(x, alpha, 1, 1 / alpha),
     "gelu": _gelu,
-    "silu": lambda x: x * ops.sigmoid(x),
+    "silu": ops.silu,
     "mish": lambda x: x * ops.tanh(ops.softplus(x)),
     "softplus": lambda x, beta, _: _scaled(ops.softplus(_scaled(x, beta)), 1 / beta),
     "log_sigmoid": lambda x: -ops.softplus(-x),
@@ -395,20 +404,22 @@ LOWERINGS: dict[str, Callable[..., Any]] = {
     "embedding": _embedding,
     "batch_norm": _batch_norm,
     "instance_norm": _instance_norm,
-    "layer_norm": lambda x, shape, weight, bias, epsilon, _: layers.layer_norm(
+    "layer_norm": lambda x, shape, weight, bias, epsilon, _: norms.layer_norm(
         x, len(shape), weight, bias, epsilon
     ),
-    "group_norm": lambda x, groups, weight, bias, epsilon, _: layers.group_norm(
+    "group_norm": lambda x, groups, weight, bias, epsilon, _: norms.group_norm(
         x, groups, weight, bias, epsilon
     ),
     "rms_norm": _rms_norm,
-    "dropout": lambda x, rate, training: layers.dropout(x, rate * training),
+    "dropout": lambda x, rate, training: noise.dropout(x, rate * training),
+    "bernoulli.float": lambda x, chance, _: noise.bernoulli(x, chance),
     "feature_dropout": _channel_dropout,
     "scaled_dot_product_attention": _attention,
 }
 for _dimensions in (1, 2, 3):
     LOWERINGS |= {
         f"max_pool{_dimensions}d": partial(_max_pool, _dimensions),
+        f"max_pool{_dimensions}d_with_indices": partial(lambda *given: [_max_pool(*given)], _dimensions),
         f"avg_pool{_dimensions}d": partial(_average_pool, _dimensions),
         f"adaptive_avg_pool{_dimensions}d": partial(layers.adaptive_pool, reduce=Value.average),
         f"adaptive_max_pool{_dimensions}d": lambda x, sizes: [

@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from optikit.federated.compiler import layers
+from optikit.federated.compiler import layers, noise, norms
 from optikit.federated.compiler import operations as ops
+from optikit.federated.compiler.convolutions import convolution
 from optikit.federated.compiler.layers import Sliding
 from optikit.federated.compiler.recurrence import Level, recurrent
 from optikit.federated.compiler.values import Stored, Value
@@ -95,7 +96,7 @@ def _linear(inputs: int, outputs: int) -> _Module:
 
 
 def _convolution(dims: int, inputs: int, outputs: int, size: int, padding: int) -> _Module:
-    function = partial(layers.convolution, slides=[Sliding(size, margins=(padding, padding))] * dims)
+    function = partial(convolution, slides=[Sliding(size, margins=(padding, padding))] * dims)
     return _Function(function, weight=_filled(outputs, inputs, *[size] * dims), bias=_filled(outputs))
 
 
@@ -104,7 +105,7 @@ def _max_pool(size: int, ceil_mode: bool) -> _Module:
 
 
 def _dropout(rate: float) -> _Module:
-    return _Function(lambda x: layers.dropout(x, rate * x.tape.training))
+    return _Function(lambda x: noise.dropout(x, rate * x.tape.training))
 
 
 def _batch_norm(width: int) -> _Module:
@@ -112,7 +113,7 @@ def _batch_norm(width: int) -> _Module:
         training = x.tape.training and x.shape[0] > 1
         if training:
             x.tape.program.copy(batches.array, (batches + 1).array)
-        return layers.batch_norm(
+        return norms.batch_norm(
             x, weight, bias, (mean, variance), training=training, momentum=0.1, epsilon=1e-5
         )
 
@@ -126,9 +127,8 @@ def _batch_norm(width: int) -> _Module:
 def _recurrent(kind: str, inputs: int, width: int, num_layers: int, batch_first: bool) -> _Module:
     def function(x: Value, *tensors: Value) -> tuple[Value, None]:
         levels = [Level(*tensors[first : first + 4]) for first in range(0, len(tensors), 4)]
-        states = recurrent({"rnn": "RNN_TANH"}.get(kind, kind.upper()), x.transpose(0, batch_first), levels)[
-            0
-        ]
+        mode = "RNN_TANH" if kind == "rnn" else kind.upper()
+        states, *_ = recurrent(mode, x.transpose(0, batch_first), levels)
         return states.transpose(0, batch_first), None
 
     rows = GATES[kind] * width

@@ -1,13 +1,19 @@
-"""The element-by-element arithmetic of the models and optimizers. Each formula becomes one instruction."""
+"""The element-by-element arithmetic of the models and optimizers. Each formula becomes one instruction.
 
+A keyword-only argument is steady: it stays in a register through the instruction's inner loop. A formula that
+gathers is given its own results again as its first steady arguments, which is how sums and maxima are taken.
+"""
+
+import inspect
 import math
 from collections.abc import Callable
-from typing import TypeVar, get_args
+from functools import partial
+from typing import Literal, NamedTuple, TypeVar, get_args
 
 from optikit.core.adam import ADAM_BETAS, ADAM_EPSILON
 from optikit.federated.compiler.vectors import Vector
 from optikit.federated.trainers.base import CLIP_EPSILON
-from optikit.federated.trainers.masks import mix
+from optikit.federated.trainers.masks import UNIFORM_SHIFT, UNIFORM_UNIT, mix
 
 Formula = Callable[..., Vector | tuple[Vector, ...]]
 _Formula = TypeVar("_Formula", bound=Formula)
@@ -16,7 +22,15 @@ _Three = tuple[Vector, Vector, Vector]
 _Five = tuple[Vector, Vector, Vector, Vector, Vector]
 _Four = tuple[Vector, Vector, Vector, Vector]
 
-FORMULAS: dict[Formula, int] = {}  # and how many results each has
+
+class Signature(NamedTuple):
+    results: int
+    moving: int
+    steady: list[str]
+    gathers: Literal["sums", "values", None]  # sums are taken from zero in pieces, which rounds less
+
+
+FORMULAS: dict[Formula, Signature] = {}
 
 # tanh(x) = x P(x²) / Q(x²) within 4e-7: a minimax fit on [0, 9], beyond which tanh rounds to 1.
 _TANH_LIMIT = 9.0
@@ -29,11 +43,18 @@ _LOG_2_HIGH = 355 / 512  # few enough bits for its multiples to be exact
 _ROUNDER = 1.5 * 2**23  # a sum with it is rounded to a whole number, which its lowest bits then hold
 _EXP_RANGE = -87.0, 88.0  # of normal float32 results
 _MANTISSA_BITS, _EXPONENT_BIAS, _ROOT_HALF_BITS = 23, 127, 0x3F3504F3
+# Smaller probabilities change no weight, and their products would be denormal, which is very slow.
+_LEAST_LOGIT = -40.0
 
 
-def _formula(function: _Formula) -> _Formula:
-    FORMULAS[function] = len(get_args(function.__annotations__["return"])) or 1
+def _formula(function: _Formula, gathers: Literal["sums", "values", None] = None) -> _Formula:
+    listed = inspect.getfullargspec(function)
+    results = len(get_args(listed.annotations["return"])) or 1
+    FORMULAS[function] = Signature(results, len(listed.args), listed.kwonlyargs, gathers)
     return function
+
+
+_sum, _running = partial(_formula, gathers="sums"), partial(_formula, gathers="values")
 
 
 def _polynomial(x: Vector, coefficients: tuple[float, ...]) -> Vector:
@@ -79,6 +100,11 @@ def divide(x: Vector, y: Vector) -> Vector:
 @_formula
 def multiply_add(x: Vector, y: Vector, addend: Vector) -> Vector:
     return x.times_plus(y, addend)
+
+
+@_sum
+def add_products(x: Vector, y: Vector, *, total: Vector) -> Vector:
+    return x.times_plus(y, total)
 
 
 @_formula
@@ -166,15 +192,75 @@ def relu_backward(delta: Vector, output: Vector) -> Vector:
 
 
 @_formula
-def running_maximum(best: Vector, best_at: Vector, x: Vector, at: Vector) -> _Two:
+def leaky_relu(x: Vector, gate: Vector, *, slope: Vector) -> Vector:
+    """With the input as the gate, it is also its own backward pass."""
+    return gate.choose(">", 0.0, x, x * slope)
+
+
+@_formula
+def gelu(x: Vector) -> _Two:
+    """The value and its slope."""
+    scaled = x * math.sqrt(0.5)
+    below = erf(scaled).times_plus(0.5, 0.5)
+    return x * below, (x * exp(-(scaled * scaled))).times_plus(1 / math.sqrt(2 * math.pi), below)
+
+
+@_formula
+def silu(x: Vector) -> _Two:
+    """The value and its slope."""
+    gate = sigmoid(x)
+    return x * gate, (x * gate).times_plus(1 - gate, gate)
+
+
+@_running
+def running_maximum(x: Vector, at: Vector, *, best: Vector, best_at: Vector) -> _Two:
     """Of equal values the first wins, and NaN beats all."""
     first = x.choose("==", best, at.choose("<", best_at, at, best_at), best_at)
     return x.choose("==", x, x.choose(">", best, x, best), x), x.choose(">", best, at, first)
 
 
+@_sum
+def add_squared_gaps(x: Vector, *, total: Vector, mean: Vector) -> Vector:
+    return (x - mean).times_plus(x - mean, total)
+
+
 @_formula
-def normalise_backward(delta: Vector, centred: Vector, scale: Vector, slope: Vector, shift: Vector) -> Vector:
-    return scale * (-slope).times_plus(centred, delta - shift)
+def normalise(x: Vector, *, mean: Vector, scale: Vector, bias: Vector, least: Vector) -> Vector:
+    """A `least` of 0 is a ReLU after the norm, which saves two passes over the largest arrays."""
+    result = (x - mean).times_plus(scale, bias)
+    return result.choose("<", least, least, result)
+
+
+@_sum
+def add_moments(
+    delta: Vector,
+    x: Vector,
+    *,
+    total: Vector,
+    moment: Vector,
+    mean: Vector,
+    scale: Vector,
+    bias: Vector,
+    least: Vector,
+) -> _Two:
+    delta = (x - mean).times_plus(scale, bias).choose("<=", least, 0.0, delta)
+    return total + delta, delta.times_plus(x - mean, moment)
+
+
+@_formula
+def normalise_backward(
+    delta: Vector,
+    x: Vector,
+    *,
+    mean: Vector,
+    scale: Vector,
+    bias: Vector,
+    least: Vector,
+    slope: Vector,
+    shift: Vector,
+) -> Vector:
+    delta = (x - mean).times_plus(scale, bias).choose("<=", least, 0.0, delta)
+    return delta.times_plus(scale, (x - mean).times_plus(slope, shift))
 
 
 @_formula
@@ -183,10 +269,15 @@ def dropout_key(step_key: Vector, call: Vector) -> Vector:
 
 
 @_formula
-def dropout(x: Vector, position: Vector, key: Vector, less_threshold: Vector, scale: Vector) -> Vector:
+def dropout(x: Vector, position: Vector, *, key: Vector, less_threshold: Vector, scale: Vector) -> Vector:
     """The position, the key and minus the threshold are integers in the bits of floats."""
     margin = mix(position.bits() ^ key.bits()) + less_threshold.bits()
     return x * margin.as_number().choose("<", 0.0, 0.0, scale)
+
+
+@_formula
+def uniform(position: Vector, *, key: Vector) -> Vector:
+    return (mix(position.bits() ^ key.bits()) >> UNIFORM_SHIFT).as_number() * UNIFORM_UNIT
 
 
 @_formula
@@ -245,11 +336,34 @@ def lstm_backward(
     )
 
 
-# Optimizers. Each step also clears the gradient.
+# They walk down the columns of large arrays, which the processor's own prefetching follows badly.
+STRIDING = (add_products, add_squared_gaps, normalise, add_moments, normalise_backward)
+
+# Losses. They round as the trainings in users' loss tables did. A stand-in's batch size is infinite.
 
 
 @_formula
-def add_square_if(total: Vector, x: Vector, counts: Vector) -> Vector:
+def odds(logit: Vector, *, largest: Vector) -> Vector:
+    return (logit - largest).choose("<", _LEAST_LOGIT, 0.0, (logit - largest).library_exp())
+
+
+@_formula
+def cross_entropy_backward(
+    odds: Vector, label: Vector, total: Vector, target: Vector, size: Vector
+) -> Vector:
+    return odds * (1 / size / total) - label.choose("==", target, 1 / size, 0.0)
+
+
+@_formula
+def squared_error_backward(output: Vector, target: Vector, size: Vector, count: Vector) -> Vector:
+    return (output - target).times_ratio(2, size, count)
+
+
+# Optimizers. Each step also clears the gradient.
+
+
+@_sum
+def add_squares_if(x: Vector, counts: Vector, *, total: Vector) -> Vector:
     return counts.choose(">", 0.0, x.times_plus(x, total), total)
 
 
@@ -265,22 +379,22 @@ def proximal(gradient: Vector, weight: Vector, anchor: Vector, mu: Vector) -> Ve
 
 
 @_formula
-def sgd(gradient: Vector, weight: Vector, rate: Vector) -> _Two:
+def sgd(gradient: Vector, weight: Vector, *, rate: Vector) -> _Two:
     return gradient.filled(0.0), (-rate).times_plus(gradient, weight)
 
 
 @_formula
-def momentum(gradient: Vector, weight: Vector, velocity: Vector, rate: Vector, decay: Vector) -> _Three:
+def momentum(gradient: Vector, weight: Vector, velocity: Vector, *, rate: Vector, decay: Vector) -> _Three:
     velocity = decay.times_plus(velocity, gradient)
-    return *sgd(velocity, weight, rate), velocity
+    return *sgd(velocity, weight, rate=rate), velocity
 
 
 @_formula
 def adam(
-    gradient: Vector, weight: Vector, mean: Vector, square: Vector, rate: Vector, unbias: Vector
+    gradient: Vector, weight: Vector, mean: Vector, square: Vector, *, rate: Vector, unbias: Vector
 ) -> _Four:
     """`rate` includes the bias correction of the mean, and `unbias` is that of the root of the square."""
     mean = (gradient - mean).times_plus(1 - ADAM_BETAS[0], mean)
     square = (gradient * gradient).times_plus(1 - ADAM_BETAS[1], square * ADAM_BETAS[1])
     direction = mean / square.sqrt().times_plus(unbias, ADAM_EPSILON)
-    return *sgd(direction, weight, rate), mean, square
+    return *sgd(direction, weight, rate=rate), mean, square

@@ -4,7 +4,6 @@ An instruction is a run of 32-bit integers: its code, its loop counts, and for e
 strides. Places and strides count floats from the start of the memory.
 """
 
-import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -15,15 +14,17 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from optikit.federated.compiler.formulas import FORMULAS, Formula
-from optikit.federated.compiler.vectors import LANES, REGISTERS, Pointer, Vector, index
+from optikit.federated.compiler.formulas import FORMULAS, STRIDING, Formula
+from optikit.federated.compiler.vectors import CACHE_LINE, LANES, REGISTERS, Pointer, Vector, index
 
 PRODUCT, TRANSPOSE, MOVE, MOVE_ADD, GATHER, SCATTER_ADD, _FIRST_FORMULA = range(7)
 FORMULA_CODES = {formula: code for code, formula in enumerate(FORMULAS, _FIRST_FORMULA)}
 
 # A tile's sums stay in registers. Smaller tiles finish the edges of a matrix.
-_TILE_HEIGHTS = (8, 4, 2, 1) if REGISTERS == 32 else (6, 4, 2, 1)
+_TILE_HEIGHT = 8 if REGISTERS == 32 else 6
 _TILE_WIDTHS = (2, 1)
+_PREFETCHED_AHEAD = 2048  # floats
+_MOST_PREFETCHED = 512  # floats of a sample; the processor sees the rest of a long one coming
 
 _FLOATS, _WORDS = ir.FloatType().as_pointer(), ir.IntType(32).as_pointer()
 _INSTRUCTION = ir.FunctionType(_WORDS, [_FLOATS, _WORDS])  # it returns where the next one starts
@@ -45,7 +46,7 @@ class _Fields:
     """Reads one instruction's fields, in order."""
 
     def __init__(self, builder: Any, memory: Any, instruction: Any) -> None:
-        self._builder, self._memory, self._instruction = builder, Pointer(builder, memory), instruction
+        self._builder, self.memory, self._instruction = builder, Pointer(builder, memory), instruction
         self._read = 1
 
     @property
@@ -60,12 +61,15 @@ class _Fields:
         return numbers
 
     def operands(self, count: int, strides: int) -> list[_Operand]:
-        return [_Operand(self._memory.at(*self.numbers(1)), self.numbers(strides)) for _ in range(count)]
+        return [_Operand(self.memory.at(*self.numbers(1)), self.numbers(strides)) for _ in range(count)]
 
 
 def _product(builder: Any, fields: _Fields) -> None:
-    """result = addend + left @ right, over two loops of terms. A sum runs in order, whatever the tile."""
-    rows, width, groups, terms = fields.numbers(4)
+    """result = addend + left @ right, over two loops of terms. A sum runs in order, whatever the tile.
+
+    With a rate's place, that times the sum is taken from the result instead, as a step of plain SGD would.
+    """
+    rows, width, groups, terms, rate = fields.numbers(5)
     (result,), (addend,) = fields.operands(1, strides=1), fields.operands(1, strides=2)
     (right,), (left,) = fields.operands(1, strides=2), fields.operands(1, strides=3)
 
@@ -81,11 +85,18 @@ def _product(builder: Any, fields: _Fields) -> None:
                 for across, vector in enumerate(loaded):
                     so_far = Vector(builder, builder.load(sums[down, across]))
                     builder.store(factor.times_plus(vector, so_far).value, sums[down, across])
-        results = _Operand(result.at(row).at(column, LANES), [*result.strides, LANES])
+        corner = result.at(row).at(column, LANES)
+        lines = [corner.at(down, *result.strides) for down in range(height)]
+        results = {(down, across): lines[down].at(across, LANES) for down, across in cells}
+        with builder.if_then(builder.icmp_signed("!=", rate, index(0))):
+            step = -fields.memory.at(rate).load()
+            for at in cells:
+                moved = step.times_plus(Vector(builder, builder.load(sums[at])), results[at].load())
+                builder.store(moved.value, sums[at])
         for at in cells:
-            results.at(*at).store(Vector(builder, builder.load(sums[at])))
+            results[at].store(Vector(builder, builder.load(sums[at])))
 
-    for row, height in _blocks(builder, rows, _TILE_HEIGHTS):
+    for row, height in _even_blocks(builder, rows, _TILE_HEIGHT):
         for column, vectors in _blocks(builder, width, _TILE_WIDTHS):
             tile(row, height, column, vectors)
 
@@ -136,13 +147,32 @@ def _look_up(builder: Any, fields: _Fields, *, scatter: bool) -> None:
 
 def _apply(formula: Formula, builder: Any, fields: _Fields) -> None:
     """A formula over rows of vectors."""
+    count, arguments, names, gathers = FORMULAS[formula]
     rows, width = fields.numbers(2)
-    results = fields.operands(FORMULAS[formula], strides=2)
-    arguments = fields.operands(len(inspect.signature(formula).parameters), strides=2)
-    with _loop(builder, rows) as row, _loop(builder, width) as column:
-        values = formula(*(argument.at(row, column).load() for argument in arguments))
-        for result, value in zip(results, values if isinstance(values, tuple) else (values,), strict=True):
-            result.at(row, column).store(value)
+    results, moving, steady = (fields.operands(each, strides=2) for each in (count, arguments, len(names)))
+
+    def worked_out(row: Any, column: Any, held: list[Vector]) -> tuple[Vector, ...]:
+        places = [operand.at(row, column) for operand in moving]
+        for place in places if formula in STRIDING else ():
+            place.at(_PREFETCHED_AHEAD).prefetch()
+        values = formula(*(place.load() for place in places), **dict(zip(names, held, strict=True)))
+        return values if isinstance(values, tuple) else (values,)
+
+    with _loop(builder, rows) as row:
+        held = [operand.at(row, 0).load() for operand in steady]
+        if not gathers:
+            with _loop(builder, width) as column:
+                for result, value in zip(results, worked_out(row, column, held), strict=True):
+                    result.at(row, column).store(value)
+            return
+        starts = [start.filled(0.0) if gathers == "sums" else start for start in held[:count]]
+        cells = [cgutils.alloca_once_value(builder, start.value) for start in starts]
+        with _loop(builder, width) as column:
+            values = worked_out(row, column, [Vector(builder, builder.load(x)) for x in cells] + held[count:])
+            for cell, value in zip(cells, values, strict=True):
+                builder.store(value.value, cell)
+        for result, start, value in zip(results, held, values, strict=False):
+            result.at(row, 0).store(start + value if gathers == "sums" else value)
 
 
 @contextmanager
@@ -163,10 +193,8 @@ def _loop(builder: Any, times: Any) -> Iterator[Any]:
 
 def _as_written(module: Any) -> Any:
     node = ir.MDValue(module, [], name=str(len(module.metadata)))
-    node.operands = (
-        node,
-        module.add_metadata(["llvm.loop.disable_nonforced"]),
-    )  # LLVM wants it to name itself
+    # LLVM wants the node to name itself.
+    node.operands = (node, module.add_metadata(["llvm.loop.disable_nonforced"]))
     return node
 
 
@@ -178,6 +206,29 @@ def _blocks(builder: Any, total: Any, sizes: tuple[int, ...]) -> Iterator[tuple[
         with builder.if_then(builder.icmp_signed(">", count, index(0))), _loop(builder, count) as block:
             yield builder.add(start, builder.mul(block, index(size))), size
         start = builder.add(start, builder.mul(count, index(size)))
+
+
+def _even_blocks(builder: Any, total: Any, most: int) -> Iterator[tuple[Any, int]]:
+    """As `_blocks`, but the last two share what is left: a thin tile would wait for each of its own sums."""
+    done = cgutils.alloca_once_value(builder, index(0))
+    head, following, after = (builder.append_basic_block() for _ in range(3))
+    builder.branch(head)
+    builder.position_at_end(head)
+    start = builder.load(done)
+    left = builder.sub(total, start)
+    size = builder.udiv(builder.add(left, index(1)), index(2))
+    size = builder.select(builder.icmp_signed(">", size, index(most)), index(most), size)
+    size = builder.select(builder.icmp_signed(">", left, index(most)), size, left)
+    switch = builder.switch(size, after)
+    for each in range(1, most + 1):
+        builder.position_at_end(builder.append_basic_block())
+        switch.add_case(index(each), builder.block)
+        yield start, each
+        builder.branch(following)
+    builder.position_at_end(following)
+    builder.store(builder.add(start, size), done)
+    builder.branch(head).set_metadata("llvm.loop", _as_written(builder.module))
+    builder.position_at_end(after)
 
 
 _EMITTERS: list[Callable[[Any, _Fields], None]] = [  # in the order of their codes
@@ -261,17 +312,17 @@ def _copy_floats(_: Any, target: Any, place: Any, source: Any, start: Any, count
     return types.void(target, types.int64, source, types.int64, types.int64), generate
 
 
-def _prefetch(_: Any, source: Any, start: Any) -> Any:
-    """`prefetch(source, start)` asks for a cache line without waiting for it. Any address is safe."""
+def _prefetch(_: Any, source: Any, start: Any, count: Any) -> Any:
+    """`prefetch(source, start, count)` asks for these floats without waiting for them."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = builder.gep(_data(context, builder, source, values[0]), [values[1]])
-        read, second_level, data = map(cgutils.int32_t, (0, 2, 1))
-        arguments = [builder.bitcast(address, cgutils.voidptr_t), read, second_level, data]
-        shape = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
-        builder.call(cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0"), arguments)
+        first = Pointer(builder, _data(context, builder, source, values[0])).at(values[1])
+        long = builder.icmp_signed(">", values[2], index(_MOST_PREFETCHED))
+        lines = builder.udiv(builder.select(long, index(_MOST_PREFETCHED), values[2]), index(CACHE_LINE))
+        with _loop(builder, builder.add(lines, index(1))) as line:
+            first.at(line, CACHE_LINE).prefetch()
 
-    return types.void(source, types.int64), generate
+    return types.void(source, types.int64, types.int64), generate
 
 
 interpreter_address = intrinsic(_interpreter_address)

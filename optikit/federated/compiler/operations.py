@@ -9,7 +9,7 @@ import numpy as np
 from optikit.federated.compiler import formulas
 from optikit.federated.compiler.arrays import Array, Shape, constant, dense, empty, empty_like, replaced
 from optikit.federated.compiler.formulas import Formula
-from optikit.federated.compiler.program import letters
+from optikit.federated.compiler.program import Program, letters
 from optikit.federated.compiler.values import Operand, Value
 
 Window = tuple[Shape, Shape, int]  # a shape, strides and an offset into torch's storage
@@ -38,13 +38,36 @@ def _with_slope(formula: Formula, slope: Callable[[Value, Value], Value]) -> Cal
     return operation
 
 
-relu = _unary(formulas.relu, formulas.relu_backward)
+def _with_own_slope(formula: Formula) -> Callable[[Value], Value]:
+    """`formula` gives the value and the slope, which share most of their work."""
+
+    def operation(x: Value) -> Value:
+        program, result, slope = x.tape.program, empty_like(x.array), empty_like(x.array)
+        program.apply_into([result, slope], formula, x.array)
+        return x.tape.result(result, (x, lambda delta: program.apply(formulas.multiply, delta, slope)))
+
+    return operation
+
+
+gelu, silu = _with_own_slope(formulas.gelu), _with_own_slope(formulas.silu)
+_relu = _unary(formulas.relu, formulas.relu_backward)
 tanh = _unary(formulas.tanh, formulas.tanh_backward)
 sigmoid = _unary(formulas.sigmoid, formulas.sigmoid_backward)
 exp = _unary(formulas.exp, formulas.multiply)
 log = _with_slope(formulas.log, lambda x, _: 1 / x)
 sqrt = _with_slope(formulas.sqrt, lambda _, root: 0.5 / root)
 erf = _with_slope(formulas.erf, lambda x, _: exp(-(x * x)) * (2 / math.sqrt(math.pi)))
+
+
+def relu(x: Value) -> Value:
+    return x.rectified() if x.rectified else _relu(x)
+
+
+def leaky_relu(x: Value, slope: float) -> Value:
+    def gated(array: Array) -> Array:
+        return x.tape.program.apply(formulas.leaky_relu, array, x.array, slope)
+
+    return x.tape.result(gated(x.array), (x, gated))
 
 
 def floor(x: Value) -> Value:
@@ -93,6 +116,15 @@ def power(x: Value, exponent: float) -> Value:
     )
 
 
+def sin(x: Value) -> Value:
+    """Taylor's series of what is left after the nearest whole turn; within 1e-6 for the first few turns."""
+    rest = x - floor(x / math.tau + 0.5) * math.tau
+    square, series = rest * rest, x.tape.value(0)
+    for power in range(17, 0, -2):
+        series = series.times_plus(square, x.tape.value((-1) ** (power // 2) / math.factorial(power)))
+    return series * rest
+
+
 def softplus(x: Value) -> Value:
     result = relu(x.detach()) + log(exp(-absolute(x.detach())) + 1)
     return x.tape.result(result.array, (x, lambda delta: (x.tape.value(delta) * sigmoid(x.detach())).array))
@@ -117,8 +149,8 @@ def maximum(x: Value, dims: Sequence[int]) -> tuple[Value, Value]:
         array = program.arranged(array, lane if shape[lane] > 1 else None)
     counted = tuple(size if dim in dims else 1 for dim, size in enumerate(x.shape))
     places = constant(np.arange(math.prod(counted)).reshape(counted))
-    best, best_at = (program.filled(empty(shape, array.order, lane), start) for start in (-math.inf, 0))
-    program.apply_into([best, best_at], formulas.running_maximum, best, best_at, array, places)
+    best, best_at = (empty(shape, array.order, lane) for _ in range(2))
+    program.apply_into([best, best_at], formulas.running_maximum, array, places, -math.inf, 0)
 
     def derivative(delta: Array) -> Array:
         out = empty(x.shape, array.order, lane)
@@ -160,19 +192,35 @@ def pad(x: Value, margins: Sequence[tuple[int, int]], value: float = 0.0) -> Val
     if not any(map(any, margins)):
         return x
 
-    def inside(array: Array) -> Array:
-        for dim, (before, _) in enumerate(margins):
-            array = array.narrow(dim, before, x.shape[dim])
-        return array
+    result = padded(x.tape.program, x.array, margins, value)
+    return x.tape.result(result, (x, lambda delta: _inside(delta, margins)))
 
-    program = x.tape.program
-    result = empty_like(x.array, tuple(size + sum(pair) for size, pair in zip(x.shape, margins, strict=True)))
+
+def padded(program: Program, array: Array, margins: Sequence[tuple[int, int]], value: float = 0.0) -> Array:
+    """Zeros around a block's outermost dimension go into its margins. Other padding takes a copy."""
+    shape = tuple(size + sum(pair) for size, pair in zip(array.shape, margins, strict=True))
+    dims, block = [dim for dim, pair in enumerate(margins) if any(pair)], array.block
+    if not dims:
+        return array
+    stride = array.strides[dims[0]]
+    fills_block = not array.offset and stride > 1 and stride * array.shape[dims[0]] == block.size
+    if fills_block and len(dims) == 1 and value == 0 and array.padded and not block.kept:
+        block.margin = max(block.margin, stride * max(margins[dims[0]]))
+        result = array._replace(shape=shape, offset=-stride * margins[dims[0]][0])
+    else:
+        result = empty_like(array, shape)
+        program.copy(_inside(result, margins), array)
     for dim, (before, after) in enumerate(margins):
-        for start, size in ((0, before), (before + x.shape[dim], after)):
+        for start, size in ((0, before), (before + array.shape[dim], after)):
             if size:
                 program.filled(result.narrow(dim, start, size), value)
-    program.copy(inside(result), x.array)
-    return x.tape.result(result, (x, inside))
+    return result
+
+
+def _inside(array: Array, margins: Sequence[tuple[int, int]]) -> Array:
+    for dim, (before, after) in enumerate(margins):
+        array = array.narrow(dim, before, array.shape[dim] - before - after)
+    return array
 
 
 def take(x: Value, dim: int, ids: Value, frozen: int | None = None) -> Value:

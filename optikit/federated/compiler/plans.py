@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from optikit.federated.compiler import formulas, kernels
-from optikit.federated.compiler.arrays import Array, Block, Shape, dense, empty, whole_vectors
-from optikit.federated.compiler.assembly import Assembled, assemble
+from optikit.federated.compiler import formulas
+from optikit.federated.compiler.arrays import Array, Block, Shape, constant, dense, empty
+from optikit.federated.compiler.assembly import Assembled, Repeat, assemble
+from optikit.federated.compiler.descent import descending
+from optikit.federated.compiler.operations import maximum
 from optikit.federated.compiler.program import Program
 from optikit.federated.compiler.values import Tape, Value, Weights
 from optikit.federated.compiler.vectors import CACHE_LINE, LANES
@@ -38,22 +40,40 @@ class Task(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """The forward and the backward program for a number of rows."""
+    """The program for a number of rows: their outputs or, in training, their loss's gradients."""
 
-    assembled: Assembled
-    fields: dict[str, int]  # of `kernels.LAYOUT`
+    steps: list[Repeat]
+    shared: dict[str, Array]  # with the kernels, by their names in `kernels.LAYOUT`
+    counts: dict[str, int]  # likewise
+    start: int  # of its memory
+    slack: int
     work: int  # vector operations in a pass
-    has_dropout: bool
+    draws: bool  # random numbers
     mixes_samples: bool
+    descends: bool = False  # it takes a step of plain SGD too
+
+    @property
+    def rows(self) -> int:
+        return self.counts["rows"]
+
+    @cached_property
+    def assembled(self) -> Assembled:
+        return assemble([self.steps], [x.block for x in self.shared.values()], self.start, self.slack)
+
+    @property
+    def fields(self) -> dict[str, int]:
+        return self.counts | {name: self.assembled.place(array) for name, array in self.shared.items()}
 
 
 class Lowered:
-    """Memory starts with the model's vector and its gradients. What follows is one plan's at a time."""
+    """Memory starts with the model's vector, its gradients and the step's scalars. The rest is a plan's."""
 
     def __init__(self, model: Model, task: Task, batch_size: int, *, in_passes: bool = True) -> None:
         """With `in_passes`, a batch is cut up unless the model is seen to mix its samples."""
         self.model, self.task, self.weights = model, task, Weights()
+        self.scalars = Block(2 * LANES, kept=True, uniform=True)  # the learning rate, and Adam's correction
         self._plans: dict[tuple[int, bool], Plan] = {}
+        self._descending: dict[Plan, Plan] = {}
         self._rows = _rows_per_pass(batch_size) if in_passes else batch_size
         first = self._plan(self._rows, training=True)
         self.in_passes = in_passes and not first.mixes_samples
@@ -66,9 +86,26 @@ class Lowered:
     def for_training(self, batch_size: int) -> Plan:
         return self._plan(self._rows if self.in_passes else batch_size, training=True)
 
+    def for_plain_sgd(self, batch_size: int) -> Plan:
+        plan = self.for_training(batch_size)
+        if plan.rows < batch_size:  # the passes' gradients must be added up first
+            return plan
+        if plan not in self._descending:
+            steps = descending(plan.steps, self.weights, Array(self.scalars, 0, (), ()))
+            self._descending[plan] = replace(plan, steps=steps, descends=True)
+        return self._descending[plan]
+
     def for_prediction(self) -> Plan:
         rows = _CACHED_FLOATS // self._floats_per_row
         return self._plan(min(_PREDICTED_TOGETHER, 1 << max(1, rows.bit_length() - 1)), training=False)
+
+    def for_predicting_together(self, rows: int) -> Plan:
+        return self._plan(rows, training=False)
+
+    @cached_property
+    def is_real(self) -> NDArray[np.bool_]:
+        """Which places of the model's vector are no padding."""
+        return np.isin(np.arange(self.length), np.concatenate(list(self.positions.values())), kind="table")
 
     @cached_property
     def positions(self) -> dict[str, NDArray[np.int64]]:
@@ -81,40 +118,54 @@ class Lowered:
 
     def _write(self, rows: int, training: bool) -> Plan:
         task, tape = self.task, Tape(self.weights, training=training)
-        program, inputs = tape.program, dense((rows, *task.input_shape))
-        outputs, gradient, targets = (empty((rows, task.outputs)) for _ in range(3))
+        program, inputs, outputs = tape.program, dense((rows, *task.input_shape)), empty((rows, task.outputs))
+        sizes = empty((rows, 1), lane=0)  # the batch's, for each row; infinite for a stand-in
+        targets = empty((rows, 1), lane=0) if task.classify else empty(outputs.shape)
+        shared = {"inputs": inputs, "targets": targets, "sizes": sizes, "outputs": outputs, "key": tape.key}
+        for array in shared.values():
+            array.block.kept = True
+
         result = self.model.write(tape.value(inputs))
-        program.copy(outputs, result.array)
-        own_loss = training and task.loss is not None
-        if own_loss and task.loss:
+        if not training:
+            program.copy(outputs, result.array)
+        elif task.loss:
             tape.mixes_samples = True
-            result = task.loss(result, tape.value(targets.select(1, 0) if task.classify else targets))
-        forward = program.cut()
-        tape.differentiate(result, program.number(1, result.shape) if own_loss else gradient)
+            loss = task.loss(result, tape.value(targets.select(1, 0) if task.classify else targets))
+            tape.differentiate(loss, program.number(1, loss.shape))
+        else:
+            slopes = _cross_entropy_slopes if task.classify else _squared_error_slopes
+            tape.differentiate(result, slopes(result, targets, sizes))
 
         if self.weights.gradients.place is None:
             for name, shape in (*self.model.parameters.items(), *self.model.buffers.items()):
                 self.weights.place(name, empty(shape))
             self.weights.gradients.place = self.weights.gradients.size = self.length
-        shared = {
-            "inputs": inputs,
-            "targets": targets,
-            "outputs": outputs,
-            "output_gradient": gradient,
-            "key": tape.key,
-        }
-        blocks, start = [array.block for array in shared.values()], _aligned(2 * self.length)
-        assembled = assemble([forward, program.cut()], blocks, start, program.slack)
-        loss = kernels.CROSS_ENTROPY if task.classify else kernels.SQUARED_ERROR
-        fields = {name: assembled.place(array) for name, array in shared.items()} | {
+            self.scalars.place = _aligned(2 * self.length)
+        counts = {
             "rows": rows,
             "input_length": math.prod(task.input_shape),
             "output_count": task.outputs,
-            "output_stride": whole_vectors(task.outputs),
-            "target_count": 1 if task.classify else task.outputs,
-            "loss": kernels.IN_PROGRAM if own_loss else loss,
+            "output_stride": outputs.strides[0],
+            "target_count": targets.shape[1],
+            "target_stride": targets.strides[0],
         }
-        return Plan(assembled, fields, program.work, tape.dropouts > 0, tape.mixes_samples)
+        start = _aligned(_aligned(2 * self.length) + self.scalars.size)
+        facts = program.slack, program.work, tape.draws > 0, tape.mixes_samples
+        return Plan(program.cut(), shared, counts, start, *facts)
+
+
+def _cross_entropy_slopes(outputs: Value, targets: Array, sizes: Array) -> Array:
+    """Vectors run along the samples, which are usually more than the classes."""
+    program, labels = outputs.tape.program, constant(np.arange(outputs.shape[1]))
+    logits = program.arranged(outputs.array, 0)
+    odds = program.apply(formulas.odds, logits, maximum(outputs.tape.value(logits), [1])[0].array)
+    arguments = odds, labels, program.total(odds, [1]), targets, sizes
+    return program.apply(formulas.cross_entropy_backward, *arguments)
+
+
+def _squared_error_slopes(outputs: Value, targets: Array, sizes: Array) -> Array:
+    arguments = outputs.array, targets, sizes, outputs.shape[1]
+    return outputs.tape.program.apply(formulas.squared_error_backward, *arguments)
 
 
 def _rows_per_pass(batch_size: int) -> int:
@@ -136,16 +187,13 @@ def optimizer_programs(
     def vector(block: Block) -> Array:
         return Array(block, 0, (length,), (1,), padded=True)
 
-    def marked(*names: str) -> Array:
-        marks = np.zeros(whole_vectors(length) + _SUMS_TOGETHER * LANES, dtype=np.float32)
-        for name in names:
-            marks[lowered.positions[name]] = 1
-        return vector(Block(len(marks), kept=True, contents=marks.view(np.int32)))
-
+    marks = np.zeros(length + _SUMS_TOGETHER * LANES, dtype=np.float32)
+    for name in lowered.model.parameters:
+        marks[lowered.positions[name]] = 1
+    trainable = vector(Block(len(marks), kept=True, contents=marks.view(np.int32)))
     weights, gradients = vector(lowered.weights.block), vector(lowered.weights.gradients)
     corrections, anchors, means, squares = (vector(Block(length, kept=True)) for _ in range(4))
-    trainable, scalars = marked(*lowered.model.parameters), Block(2 * LANES, kept=True, uniform=True)
-    rate, unbias = (Array(scalars, offset, (), ()) for offset in (0, LANES))
+    rate, unbias = (Array(lowered.scalars, offset, (), ()) for offset in (0, LANES))
 
     def change_gradients(formula: formulas.Formula, *arguments: Array | float) -> None:
         program.apply(formula, *arguments, out=gradients)
@@ -174,21 +222,16 @@ def optimizer_programs(
         program.copy(anchors, weights)
     for moment in moments:
         program.filled(moment, 0)
-    restart = program.cut()
-    program.apply(
-        formulas.if_greater, marked(*lowered.positions), 0, weights, 0, out=weights
-    )  # clean padding
 
-    programs = [regularise, correct, update, restart, program.cut()]
-    assembled = assemble(programs, [scalars, corrections.block], _aligned(start), program.slack)
+    programs = [regularise, correct, update, program.cut()]
+    assembled = assemble(programs, [lowered.scalars, corrections.block], _aligned(start), program.slack)
     return assembled, {"step_scalars": assembled.place(rate), "corrections": assembled.place(corrections)}
 
 
 def _clip_factor(program: Program, gradients: Array, trainable: Array, most: float) -> Array:
     width = _SUMS_TOGETHER * LANES
     shape = (-(-gradients.shape[0] // width), width)  # the last row reads on, where nothing is marked
-    sums = program.filled(empty((width,)), 0)
     rows = (array._replace(shape=shape, strides=(width, 1)) for array in (gradients, trainable))
-    program.apply(formulas.add_square_if, sums, *rows, out=sums)
+    (sums,) = program.sums(formulas.add_squares_if, [0], *rows)
     folded = program.total(program.reshape(sums, (_SUMS_TOGETHER, LANES)), [0, 1])
     return program.apply(formulas.clip_factor, program.reshape(folded, ()), most)

@@ -14,20 +14,17 @@ from optikit.federated.compiler.arrays import (
     constant,
     dense,
     empty,
-    empty_like,
     replaced,
     vectors_for,
     whole_vectors,
 )
-from optikit.federated.compiler.assembly import Instruction, Loop, Repeat
+from optikit.federated.compiler.assembly import Instruction, Repeat
 from optikit.federated.compiler.formulas import FORMULAS, Formula
+from optikit.federated.compiler.loops import ONCE, Loop, loops_over, merged, nested, tiled
 from optikit.federated.compiler.vectors import LANES
 
 LETTERS = ascii_lowercase[:-1]  # for the dimensions of a `product`; "z" is left for one that is added
 
-# Work is cut into pieces whose operands stay in the first-level cache.
-_TERMS_TOGETHER, _ROWS_TOGETHER = 128, 128
-_TILE_ROWS = 8
 _LEAST_TRANSPOSED = 4  # fewer rows or columns are moved faster one float at a time
 
 
@@ -60,25 +57,48 @@ class Program:
 
     def apply(self, formula: Formula, *arguments: Array | float, out: Array | None = None) -> Array:
         """A formula of one result, element by element, with broadcasting."""
-        arrays = [each if isinstance(each, Array) else self.number(each) for each in arguments]
+        arrays = [self._array(each) for each in arguments]
         if out is None:
             out = _result_for(arrays)
         self.apply_into([out], formula, *arrays)
         return out
 
-    def apply_into(self, results: Sequence[Array], formula: Formula, *arguments: Array) -> None:
-        """A result that is broadcast is written again and again, so it can gather a sum."""
+    def apply_into(self, results: Sequence[Array], formula: Formula, *given: Array | float) -> None:
+        """A formula that gathers does so along the dimensions that its results lack."""
+        arguments, signature = [self._array(each) for each in given], FORMULAS[formula]
         shape = np.broadcast_shapes(*(array.shape for array in (*results, *arguments)))
-        results = [array.expand(shape) for array in results]
-        lane, arguments = results[0].lane, tuple(array.expand(shape) for array in arguments)
-        operands = [*results, *(self._readable(array, lane) for array in arguments)]
-        order = max(reversed(operands), key=_elements).order if 0 in results[0].strides else results[0].order
-        loops = _loops(operands, (dim for dim in order if dim != lane))
+        lane = results[0].expand(shape).lane
+        operands = [
+            *(array.expand(shape) for array in results),
+            *(self._readable(array.expand(shape), lane) for array in arguments),
+        ]
+        order = (max(reversed(operands), key=_elements) if signature.gathers else operands[0]).order
+        loops = loops_over(operands, (dim for dim in order if dim != lane))
         if lane is not None:
-            loops.append(
-                Loop(vectors_for(shape[lane]), tuple(LANES * each.strides[lane] for each in operands))
-            )
-        self._write(instructions.FORMULA_CODES[formula], operands, loops, FORMULAS[formula], elementwise=True)
+            loops.append(Loop(vectors_for(shape[lane]), tuple(LANES * x.strides[lane] for x in operands)))
+        first = len(results) + signature.moving  # of the steady operands
+        steady = [*range(len(results) if signature.gathers else 0), *range(first, len(operands))]
+        *outer, inner = nested(loops, len(operands), steady, in_pieces=signature.gathers == "sums")
+
+        starts = slice(signature.moving, first)
+        if signature.gathers and arguments[starts] != list(results) and any(not x.strides[0] for x in outer):
+            for result, start in zip(results, arguments[starts], strict=True):  # it takes several parts
+                self.copy(result, start)
+            arguments[starts] = results
+            self.apply_into(results, formula, *arguments)
+        else:
+            code = instructions.FORMULA_CODES[formula]
+            self._write(code, operands, [*outer, inner], len(results), elementwise=not signature.gathers)
+
+    def sums(self, formula: Formula, dims: Iterable[int], *given: Array | float) -> list[Array]:
+        """A formula's sums over `dims`, which stay with size 1. `given` lacks the sums' starts."""
+        arguments, signature, dims = [self._array(each) for each in given], FORMULAS[formula], set(dims)
+        like = _result_for(arguments)
+        shape = tuple(1 if dim in dims - {like.lane} else size for dim, size in enumerate(like.shape))
+        results = [empty(shape, like.order, like.lane) for _ in range(signature.results)]
+        arguments[signature.moving : signature.moving] = [self.number(0)] * len(results)
+        self.apply_into(results, formula, *arguments)
+        return [self.total(result, dims) if like.lane in dims else result for result in results]
 
     def product(
         self, spec: str, left: Array, right: Array, addend: Array | None = None, out: Array | None = None
@@ -102,8 +122,8 @@ class Program:
             )
 
         width = Loop(vectors_for(shape[-1]), (LANES, LANES * addend.stride(-1), LANES, 0))
-        terms = _merged(loop(letter) for letter in of_left if letter not in of_result)
-        rows, width, groups, terms_inside, outer = _tiled(list(map(loop, of_result[:-1])), width, terms)
+        terms = merged(loop(letter) for letter in of_left if letter not in of_result)
+        rows, width, groups, terms_inside, outer = tiled(list(map(loop, of_result[:-1])), width, terms)
         if addend != out and any(not each.strides[0] for each in outer):  # the sum is taken in several parts
             return self.product(spec, left, right, self.apply(formulas.copy, addend, out=out), out)
         strides = [
@@ -113,7 +133,9 @@ class Program:
             [rows.strides[3], groups.strides[3], terms_inside.strides[3]],
         ]
         counts = [each.times for each in (rows, width, groups, terms_inside)]
-        self._add(Instruction([instructions.PRODUCT, *counts], [out, addend, right, left], strides, 1, outer))
+        self._add(
+            Instruction([instructions.PRODUCT, *counts, 0], [out, addend, right, left], strides, 1, outer)
+        )
         return out
 
     def total(self, array: Array, dims: Iterable[int], scale: float = 1.0) -> Array:
@@ -132,13 +154,9 @@ class Program:
             result = self.product(f"{terms},{own}->{letters(kept)}", scales, array)
         return self.reshape(result.permute(np.argsort(kept).tolist()), shape)
 
-    def dot(self, first: Array, second: Array, dims: Sequence[int]) -> Array:
-        """The sum over `dims` of the two arrays' products, which are not stored if that can be helped."""
-        if second.lane is None or second.lane in dims:
-            return self.total(self.apply(formulas.multiply, first, second), dims)
-        shape = tuple(1 if dim in dims else size for dim, size in enumerate(second.shape))
-        sums = self.filled(empty_like(second, shape), 0)
-        return self.apply(formulas.multiply_add, first, second, sums, out=sums)
+    def dot(self, first: Array | float, second: Array, dims: Iterable[int]) -> Array:
+        """The sum over `dims` of the two arrays' products, which are not stored."""
+        return self.sums(formulas.add_products, dims, first, second)[0]
 
     def filled(self, array: Array, value: float) -> Array:
         self.copy(array, self.number(value))
@@ -195,8 +213,8 @@ class Program:
             table = self.arranged(table, None if lane is None else lane - extra)
         entry = table.select(0, 0).expand(rows.shape)
         spread = ids._replace(shape=rows.shape, strides=ids.strides + (0,) * (table.ndim - 1))
-        *outer, inner = [_ONCE, *_loops([entry, rows, spread], range(ids.ndim))]
-        outer += _loops([entry, rows, spread], (dim for dim in range(ids.ndim, rows.ndim) if dim != lane))
+        *outer, inner = [ONCE, *loops_over([entry, rows, spread], range(ids.ndim))]
+        outer += loops_over([entry, rows, spread], (dim for dim in range(ids.ndim, rows.ndim) if dim != lane))
         width = 1 if lane is None else vectors_for(rows.shape[lane])
         code = instructions.SCATTER_ADD if scatter else instructions.GATHER
         head = [code, inner.times, width, table.shape[0] - 1]
@@ -204,6 +222,9 @@ class Program:
         self._add(
             Instruction(head, [table, rows, ids], strides, 2, [each for each in outer if each.times > 1])
         )
+
+    def _array(self, given: Array | float) -> Array:
+        return given if isinstance(given, Array) else self.number(given)
 
     def _readable(self, array: Array, lane: int | None) -> Array:
         """With neighbours along the lane or, if it is broadcast along it, each element filling a vector."""
@@ -221,7 +242,7 @@ class Program:
         if source.strides[lane] < 0:  # whole squares are read, and memory has no slack before its start
             self._move(result.narrow(across, 0, source.shape[across]), source, add=False)
         else:
-            outer = _loops([source, result], (dim for dim in order if dim not in (lane, across)))
+            outer = loops_over([source, result], (dim for dim in order if dim not in (lane, across)))
             head = [instructions.TRANSPOSE, *(vectors_for(source.shape[dim]) for dim in (lane, across))]
             strides = [[result.strides[across]], [source.strides[lane]]]
             outer = [Loop(times, steps[::-1]) for times, steps in outer]
@@ -230,14 +251,14 @@ class Program:
         return result.narrow(across, 0, source.shape[across])
 
     def _move(self, target: Array, source: Array, add: bool) -> None:
-        loops = sorted(_merged(_loops([target, source], target.order)), key=lambda loop: loop.times)
+        loops = sorted(merged(loops_over([target, source], target.order)), key=lambda loop: loop.times)
         self._write(instructions.MOVE_ADD if add else instructions.MOVE, [target, source], loops, 1)
 
     def _write(
         self, code: int, operands: list[Array], loops: list[Loop], written: int, *, elementwise: bool = False
     ) -> None:
         """An instruction that has two loops of its own."""
-        once, loops = Loop(1, (0,) * len(operands)), _merged(loops)
+        once = Loop(1, (0,) * len(operands))
         *outer, rows, columns = [once] * (2 - len(loops)) + loops
         strides = [list(pair) for pair in zip(rows.strides, columns.strides, strict=True)]
         self._add(
@@ -245,16 +266,15 @@ class Program:
         )
 
     def _add(self, instruction: Instruction) -> None:
-        loops = instruction.head[1:3] if instruction.head[0] != instructions.PRODUCT else instruction.head[1:]
+        loops = (
+            instruction.head[1:3] if instruction.head[0] != instructions.PRODUCT else instruction.head[1:5]
+        )
         work = math.prod([*loops, *(loop.times for loop in instruction.outer)])
         if self._repeat is None:
             self.steps.append(Repeat(1, [instruction]))
         else:
             self._repeat.body.append(instruction)
         self.work += work * (1 if self._repeat is None else self._repeat.times)
-
-
-_ONCE = Loop(1, (0, 0, 0, 0))
 
 
 def letters(dims: Iterable[int]) -> str:
@@ -273,55 +293,3 @@ def _result_for(arguments: list[Array]) -> Array:
     )
     lane = next((array.lane for array in largest_first if array.lane is not None), None)
     return empty(shape, largest_first[0].order, lane)
-
-
-def _loops(operands: Sequence[Array], dims: Iterable[int]) -> list[Loop]:
-    shape = operands[0].shape
-    return _merged(Loop(shape[dim], tuple(operand.strides[dim] for operand in operands)) for dim in dims)
-
-
-def _merged(loops: Iterable[Loop]) -> list[Loop]:
-    """The same walk in fewer loops."""
-    merged: list[Loop] = []
-    for loop in loops:
-        if merged and merged[-1].strides == tuple(loop.times * stride for stride in loop.strides):
-            merged[-1] = Loop(merged[-1].times * loop.times, loop.strides)
-        elif loop.times > 1:
-            merged.append(loop)
-    return merged
-
-
-def _split(loop: Loop, most: int, multiple: int = 1) -> tuple[list[Loop], Loop]:
-    """A loop over pieces and one through a piece, if pieces of about `most` divide the loop evenly."""
-    sizes = range(most - most % multiple, most // 8, -multiple) if loop.times > 2 * most else ()
-    size = next((size for size in sizes if not loop.times % size), None)
-    if size is None:
-        return [], loop
-    return [Loop(loop.times // size, tuple(size * stride for stride in loop.strides))], Loop(
-        size, loop.strides
-    )
-
-
-def _tiled(free: list[Loop], width: Loop, terms: list[Loop]) -> tuple[Loop, Loop, Loop, Loop, list[Loop]]:
-    """A product's own four loops, and the outer ones. Strides are of result, addend, right and left."""
-    of_rows = _merged(loop for loop in free if not loop.strides[2])
-    others = _merged(loop for loop in free if loop.strides[2])
-    if others and len(joined := _merged([others[-1], width])) == 1 and joined[0].strides == width.strides:
-        others, width = others[:-1], joined[0]
-    rows = max(reversed(of_rows), key=lambda loop: min(loop.times, _TILE_ROWS), default=_ONCE)
-    if of_rows:
-        of_rows.remove(rows)
-    *outer_terms, groups, inner = [_ONCE] * (2 - len(terms)) + terms
-
-    if math.prod(loop.times for loop in terms) <= math.prod(loop.times for loop in (rows, *of_rows)):
-        pieces, rows = _split(rows, _ROWS_TOGETHER, _TILE_ROWS) if others or outer_terms else ([], rows)
-        return rows, width, groups, inner, [*of_rows, *pieces, *others, *outer_terms]
-    # A long sum, as in a weight's gradient: each piece of it serves every row before the next is read.
-    if rows.times > _TILE_ROWS or of_rows or others:
-        if inner.times > _TERMS_TOGETHER:
-            pieces, inner = _split(inner, _TERMS_TOGETHER)
-            outer_terms, groups = [*outer_terms, *_merged([groups]), *pieces], _ONCE
-        else:
-            pieces, groups = _split(groups, _TERMS_TOGETHER // inner.times)
-            outer_terms += pieces
-    return rows, width, groups, inner, [*outer_terms, *of_rows, *others]

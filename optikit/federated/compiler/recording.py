@@ -6,7 +6,8 @@ and then take ten times as long.
 """
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,8 +17,10 @@ from torch._decomp import decomposition_table
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from optikit.federated.compiler import noise
 from optikit.federated.compiler import operations as ops
 from optikit.federated.compiler.aten import COPIES, LOWERINGS, RESHAPES
+from optikit.federated.compiler.rewrites import REWRITES, replace_cumulative_norms
 from optikit.federated.compiler.values import LoweringError, Stored, Tape, Value
 from optikit.federated.models.building import set_training
 from optikit.federated.models.isolation import isolated
@@ -34,6 +37,7 @@ class RecordedModule:
 
     def __init__(self, module: nn.Module, samples: Tensor, changing: list[str]) -> None:
         self._module, self._samples = module, samples
+        replace_cumulative_norms(module)
         self._tensors: dict[str, Tensor] = {
             name: x for name, x in module.named_parameters() if x.requires_grad
         }
@@ -149,9 +153,7 @@ class _Recorder(TorchDispatchMode):
     def __init__(self, arguments: tuple[Tensor, ...]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.graph = fx.Graph()
-        self._nodes: dict[
-            int, tuple[Tensor, fx.Node, int]
-        ] = {}  # the tensor is kept so that its id stays its own
+        self._nodes: dict[int, tuple[Tensor, fx.Node, int]] = {}  # a tensor is kept, so its id stays its own
         self._storages: dict[int, _Storage] = {}
         for index, tensor in enumerate(arguments):
             self._note(tensor, self.graph.placeholder(f"argument_{index}"))
@@ -171,13 +173,15 @@ class _Recorder(TorchDispatchMode):
             return func(*args, **kwargs)
         if name in ("item", "is_nonzero", "_local_scalar_dense", "equal"):
             raise LoweringError("a branch on a tensor's value, or .item()")
-        if _lowering(func) is None or "out" in kwargs:
-            return self._broken_down(func, args, kwargs)
-        if name in ("index", "scaled_dot_product_attention") and any(x.dtype == torch.bool for x in tensors):
-            raise LoweringError(f"{name} with a boolean mask")
+        if name in noise.DRAWS:
+            return self._drawn(func(*args, **kwargs), name)
 
         schema = func._schema.arguments
         listed = [*args, *(kwargs.get(each.name, each.default_value) for each in schema[len(args) :])]
+        if (result := self._rewritten(func, listed)) is not NotImplemented:
+            return result
+        if _lowering(func) is None or "out" in kwargs:
+            return self._broken_down(func, args, kwargs)
         if name == "cat":
             listed[0] = [part for part in listed[0] if part.numel()]
         node = self.graph.call_function(func, tree_map_only(Tensor, self.node, tuple(listed)))
@@ -204,15 +208,33 @@ class _Recorder(TorchDispatchMode):
         self._note(tensor, node)
         return node
 
-    def _broken_down(self, func: Any, args: Any, kwargs: Any) -> Any:
-        """By torch's own account of the operation in terms of simpler ones."""
+    def _drawn(self, result: Tensor, name: str) -> Tensor:
+        node = self.graph.call_function(noise.DRAWS[name], (self._constant(torch.zeros(result.shape)),))
+        self._note_results(result, node, name, [])
+        return result
+
+    def _rewritten(self, func: Any, arguments: list[Any]) -> Any:
+        rewrite = REWRITES.get(func.__name__, REWRITES.get(func.overloadpacket.__name__))
+        if rewrite is None:
+            return NotImplemented
+        with self._within(func):
+            return rewrite(*arguments)
+
+    @contextmanager
+    def _within(self, func: Any) -> Iterator[None]:
+        """Record an operation's parts. What cannot be lowered goes by the name that the user knows."""
         try:
             with torch._C._AutoDispatchBelowAutograd(), self:
-                result = func.decompose(*args, **kwargs)
-                if result is NotImplemented and func in decomposition_table and func.namespace == "aten":
-                    result = decomposition_table[func](*args, **kwargs)
+                yield
         except LoweringError as error:
             raise LoweringError(f"torch's {_name(func)}") from error
+
+    def _broken_down(self, func: Any, args: Any, kwargs: Any) -> Any:
+        """By torch's own account of the operation in terms of simpler ones."""
+        with self._within(func):
+            result = func.decompose(*args, **kwargs)
+            if result is NotImplemented and func in decomposition_table and func.namespace == "aten":
+                result = decomposition_table[func](*args, **kwargs)
         if result is NotImplemented:
             raise LoweringError(f"torch's {_name(func)}")
         return result

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from optikit.federated.compiler import formulas
 from optikit.federated.compiler import operations as ops
 from optikit.federated.compiler.arrays import Array, empty
-from optikit.federated.compiler.layers import dropout, place_layer
+from optikit.federated.compiler.layers import place_layer
+from optikit.federated.compiler.noise import dropout
 from optikit.federated.compiler.values import Stored, Value
 
 _GATES = {"RNN_TANH": 1, "RNN_RELU": 1, "GRU": 3, "LSTM": 4}
@@ -173,6 +174,7 @@ class _Sweep:
 
     def _weight_gradients(self) -> None:
         read, ones = self.gates.narrow(1, 0, self.reading.shape[0]), self.program.number(1, self.x.shape[:2])
+        self.x.receive_product("tgbh,gih->tbi", read, self.reading.array)
         self.reading.receive_product("tbi,tgbh->gih", self.x.array, read)
         self.read_bias.receive_product("tb,tgbh->gh", ones, read)
         skipped = int(self.starts[0] is None)
@@ -182,7 +184,6 @@ class _Sweep:
             if self.steps > skipped:
                 pair = (each.narrow(0, skipped, self.steps - skipped) for each in (self.before[0], sums))
                 weight.receive_product("tbi,tgbh->gih", *pair)
-        self.x.receive_product("tgbh,gih->tbi", read, self.reading.array)
 
     def _turns(self, steps: range) -> Iterator[tuple[_Turn, bool]]:
         """The first step, which has none before it, and then all the others."""

@@ -67,8 +67,8 @@ class Tape:
 
     def __init__(self, weights: Weights, *, training: bool) -> None:
         self.program, self.weights, self.training = Program(), weights, training
-        self.key = Array(Block(LANES, kept=True, uniform=True), 0, (), ())  # of the step's dropout masks
-        self.dropouts = 0
+        self.key = Array(Block(LANES, kept=True, uniform=True), 0, (), ())  # of the step's random draws
+        self.draws = 0
         self.mixes_samples = False  # or depends on their places in the batch, so that it cannot be cut up
         self._backward: list[Callable[[], None]] = []
 
@@ -107,6 +107,9 @@ class Value:
         self.tape, self._array, self.wanted = tape, array, wanted
         self.gradient: Array | None = None
         self._owns_gradient = False  # otherwise it may be another value's too, and is only read
+        # Shortcuts. Where the next operation takes one, nothing reads this value, and it is not worked out.
+        self.unflattened: Value | None = None  # the same elements where they lay before a reshape copied them
+        self.rectified: Callable[[], Value] | None = None  # its ReLU, in the pass that makes it
 
     @property
     def array(self) -> Array:
@@ -181,7 +184,10 @@ class Value:
     def reshape(self, shape: Sequence[int]) -> "Value":
         rest, program = math.prod(self.shape) // abs(math.prod(shape)), self.tape.program
         array = program.reshape(self.array, tuple(rest if size == -1 else size for size in shape))
-        return self.tape.result(array, (self, lambda delta: program.reshape(delta, self.shape)))
+        result = self.tape.result(array, (self, lambda delta: program.reshape(delta, self.shape)))
+        if array.block is not self.array.block and array.shape[:-1] == self.shape[: array.ndim - 1]:
+            result.unflattened = self
+        return result
 
     def flatten(self, start: int) -> "Value":
         return self.reshape((*self.shape[:start], -1))
@@ -263,11 +269,19 @@ class Value:
         program = self.tape.program
 
         def derivative(delta: Array) -> Array:
-            return (delta if scale == 1 else program.apply(formulas.multiply, delta, scale)).expand(
-                self.shape
-            )
+            scaled = delta if scale == 1 else program.apply(formulas.multiply, delta, scale)
+            return scaled.expand(self.shape)
 
         return self.tape.result(program.total(self.array, dims, scale), (self, derivative))
+
+    def dot(self, other: "Value", dims: Sequence[int]) -> "Value":
+        """The sum of the products over `dims`, which stay with size 1."""
+        shape = np.broadcast_shapes(self.shape, other.shape)
+        return self.tape.result(
+            self.tape.program.dot(other.array, self.array, dims),
+            (self, lambda delta: self._times(other)(delta.expand(shape))),
+            (other, lambda delta: other._times(self)(delta.expand(shape))),
+        )
 
     def average(self, dims: Sequence[int]) -> "Value":
         return self.sum(dims, 1 / math.prod(self.shape[dim] for dim in dims))

@@ -75,6 +75,17 @@ class Vector:
     def floor(self) -> "Vector":
         return self._call("floor", self)
 
+    def library_exp(self) -> "Vector":
+        """The C library's, one lane at a time."""
+        return self._call("exp", self)
+
+    def times_ratio(self, above: float, first: "Vector", second: "Vector") -> "Vector":
+        """`self * (above / (first * second))`, worked out in double precision."""
+        builder, doubles = self.builder, ir.VectorType(ir.DoubleType(), LANES)
+        own, top, *below = (builder.fpext(self._lift(x), doubles) for x in (self, above, first, second))
+        product = builder.fmul(own, builder.fdiv(top, builder.fmul(*below)))
+        return Vector(builder, builder.fptrunc(product, _VECTOR))
+
     def choose(
         self, comparison: str, bound: "Vector | float", yes: "Vector | float", no: "Vector | float"
     ) -> "Vector":
@@ -91,9 +102,9 @@ class Vector:
         return Vector(self.builder, self.builder.shuffle_vector(self.value, other.value, mask))
 
     def _lift(self, operand: "Vector | float") -> Any:
-        return (
-            operand.value if isinstance(operand, Vector) else ir.Constant(_VECTOR, [float(operand)] * LANES)
-        )
+        if isinstance(operand, Vector):
+            return operand.value
+        return ir.Constant(_VECTOR, [float(operand)] * LANES)
 
     def _emit(self, operation: str, *operands: "Vector | float") -> "Vector":
         return Vector(self.builder, getattr(self.builder, operation)(*map(self._lift, operands)))
@@ -149,8 +160,21 @@ class Pointer:
 
     def at(self, count: Any, stride: Any = 1) -> "Pointer":
         """`count * stride` floats further on. Each is a Python integer or an LLVM one."""
-        factors = (index(factor) if isinstance(factor, int) else factor for factor in (count, stride))
-        return Pointer(self.builder, self.builder.gep(self.address, [self.builder.mul(*factors)]))
+        if isinstance(count, int) and count == 0:  # whatever is not emitted need not be optimised away
+            return self
+        if isinstance(count, int) and isinstance(stride, int):
+            offset = index(count * stride)
+        else:
+            offset = self.builder.mul(*(index(x) if isinstance(x, int) else x for x in (count, stride)))
+        return Pointer(self.builder, self.builder.gep(self.address, [offset]))
+
+    def prefetch(self) -> None:
+        """Ask for a cache line without waiting for it. Any address is safe."""
+        read, second_level, data = map(cgutils.int32_t, (0, 2, 1))
+        arguments = [self.builder.bitcast(self.address, cgutils.voidptr_t), read, second_level, data]
+        shape = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+        function = cgutils.get_or_insert_function(self.builder.module, shape, "llvm.prefetch.p0")
+        self.builder.call(function, arguments)
 
     def load(self) -> Vector:
         return Vector(self.builder, self.builder.load(self._of_vector(), align=4))

@@ -14,6 +14,8 @@ Floats = NDArray[np.float32]
 CLIP_EPSILON = 1e-6  # what `clip_grad_norm_` adds to the norm
 RUNNING_STATISTICS = ("running_mean", "running_var", "num_batches_tracked")
 
+_PREDICTED_TOGETHER = 256
+
 NUMERICS_VERSION = 1  # part of every loss key: raise it with any change that alters a trained weight
 
 
@@ -30,6 +32,11 @@ class Routes:
     target: NDArray[np.int64]
     share: Floats
     results: int
+
+
+def prediction_parts(samples: int) -> int:
+    """Even parts: a last part of one sample would break a module that squeezes its tensors."""
+    return 1 + samples // _PREDICTED_TOGETHER
 
 
 class Trainer(Protocol):

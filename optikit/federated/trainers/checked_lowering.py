@@ -1,20 +1,23 @@
 """Lowering a model that involves the user's code, and holding the result against torch."""
 
+import contextlib
 import json
 import pickle
 import random
+import traceback
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.utils._python_dispatch import TorchDispatchMode
 
+import optikit
 from optikit.core.randomness import generator
 from optikit.data.samples import FederatedData
 from optikit.federated.compiler.plans import Lowered, Task
@@ -29,7 +32,8 @@ from optikit.federated.settings import LocalTraining, ModelSettings
 from optikit.federated.trainers.base import RUNNING_STATISTICS, Routes
 from optikit.federated.trainers.batches import Batches
 from optikit.federated.trainers.compiled import CompiledTrainer, Start, batch_sizes
-from optikit.federated.trainers.masks import mix, salt_of, step_keys, threshold
+from optikit.federated.trainers.keyed_draws import KeyedDraws
+from optikit.federated.trainers.masks import salt_of, step_keys
 
 _RECORDED_SAMPLES, _PREDICTED_SAMPLES, _SHORT_BATCH = 8, 5, 3
 _TOLERANCE = 3e-3  # of a tensor's norm: far above rounding, and far below a wrong operation
@@ -57,7 +61,7 @@ def obstacle_to_lowering(model: ModelSettings, training: LocalTraining, data: Fe
             for size in batch_sizes(training, data) if case.lowered and not case.obstacle else ():
                 case.lowered.for_training(size)  # type: ignore[union-attr]
         except LoweringError as error:
-            case.obstacle = str(error)
+            case.obstacle = f"{error}{_users_line(error)}"
         except Exception as error:
             case.obstacle = f"recording it raised {first_line(error)}"
     return case.obstacle
@@ -74,6 +78,14 @@ def checked_trainer(
         if case.lowered is None or _constants(module, case.changing) != case.constants:
             _lower(case, module, training, data, in_passes=bool(case.in_passes))
         return CompiledTrainer(case.lowered, start, training, data, seed)  # type: ignore[arg-type]
+
+
+def _users_line(error: Exception) -> str:
+    libraries = (*torch.__path__, *optikit.__path__, contextlib.__file__)
+    frames = [
+        each for each in traceback.extract_tb(error.__traceback__) if not each.filename.startswith(libraries)
+    ]
+    return f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
 
 
 def _case_of(model: ModelSettings, training: LocalTraining, data: FederatedData) -> _Case:
@@ -177,9 +189,9 @@ def _disagreement(
     trainer = CompiledTrainer(lowered, start, plain, one_client, seed=0)
 
     inputs = data.train.inputs[rows[:_PREDICTED_SAMPLES]]
-    if _differ(
-        trainer.predict(trainer.initial, inputs), module.eval()(torch.tensor(inputs)).detach().numpy()
-    ):
+    with KeyedDraws(0), torch.no_grad():
+        predicted = module.eval()(torch.tensor(inputs)).numpy()
+    if _differ(trainer.predict(trainer.initial, inputs), predicted):
         return "predictions that depend on more than each sample and the weights"
 
     zero = np.zeros(1, dtype=np.int64)
@@ -187,7 +199,7 @@ def _disagreement(
     (trained,) = trainer.train(trainer.initial[None], Routes(zero, zero, np.ones(1, np.float32), 1), batches)
     batch = data.train.take(rows[:size])
     set_training(module, size)
-    with KeyedMasks(int(step_keys(salt_of(0), batches)[0, 0])):
+    with KeyedDraws(int(step_keys(salt_of(0), batches)[0, 0])):
         loss = loss_function(training.loss, data)(
             module(torch.tensor(batch.inputs)), torch.tensor(batch.targets)
         )
@@ -220,23 +232,3 @@ def _own_derivative(loss: Tensor) -> str | None:
         unread += (new := {each for each, _ in step.next_functions if each is not None} - seen)
         seen |= new
     return None
-
-
-class KeyedMasks(TorchDispatchMode):
-    """Gives each of torch's dropouts in one step, an LSTM's own too, the mask that a program draws."""
-
-    def __init__(self, key: int) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
-        self._key = key
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # or torch imports its compiler
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is not torch.ops.aten.bernoulli_.float:
-            return func(*args, **(kwargs or {}))
-        mask, kept = args[0], args[1] if len(args) > 1 else 0.5
-        self._key += 1
-        positions = mix(torch.arange(mask.numel())).reshape(mask.shape)
-        return mask.copy_(mix(positions ^ mix(self._key)) >= threshold(1 - kept))

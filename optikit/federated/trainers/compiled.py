@@ -2,9 +2,9 @@
 
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from itertools import groupby, pairwise
 from multiprocessing import parent_process
 from typing import Any, NamedTuple
@@ -20,9 +20,9 @@ from optikit.federated.compiler.built_in import BuiltInModel
 from optikit.federated.compiler.plans import Lowered, Plan, Task, optimizer_programs
 from optikit.federated.compiler.vectors import CACHE_LINE, LANES
 from optikit.federated.settings import LocalTraining, ModelSettings
-from optikit.federated.trainers.base import RUNNING_STATISTICS, Floats, Routes
+from optikit.federated.trainers.base import RUNNING_STATISTICS, Floats, Routes, prediction_parts
 from optikit.federated.trainers.batches import Batches
-from optikit.federated.trainers.masks import salt_of, step_keys
+from optikit.federated.trainers.masks import mix, salt_of, step_keys
 
 # Work is counted in vector operations.
 _WORK_PER_CALL = 100_000_000  # compiled code cannot feel Ctrl-C, so a call is a fraction of a second
@@ -43,24 +43,23 @@ class CompiledTrainer:
     ) -> None:
         self._lowered, self._start, self._training, self._salt = lowered, start, training, salt_of(seed)
         self._inputs, self._targets = _flat(data.train.inputs), _flat(data.train.targets)
-        self._plans = {size: lowered.for_training(size) for size in batch_sizes(training, data)}
+        sizes = batch_sizes(training, data)
+        self._plans = self._uncorrected_plans = {size: lowered.for_training(size) for size in sizes}
+        if training.optimizer == "sgd" and not (
+            training.clip_norm or training.weight_decay or training.proximal_mu
+        ):
+            self._uncorrected_plans = {size: lowered.for_plain_sgd(size) for size in sizes}
         self._predicting = lowered.for_prediction()
-        plans = {*self._plans.values(), self._predicting}
-        self._one_plan = len(plans) == 2
-        self._has_dropout = any(plan.has_dropout for plan in plans)
-        self._work = (
-            max(plan.work * -(-size // plan.fields["rows"]) for size, plan in self._plans.items())
-            + lowered.length
-        )
+        plans = {*self._plans.values(), *self._uncorrected_plans.values(), self._predicting}
+        self._draws = any(plan.draws for plan in plans)
+        self._work = lowered.length + max(x.work * -(-size // x.rows) for size, x in self._plans.items())
 
-        self._optimizer, fields = optimizer_programs(
-            lowered, training, max(plan.assembled.end for plan in plans)
-        )
-        self._linked = {plan: self._link(plan, fields) for plan in plans}
+        end = max(plan.assembled.end for plan in plans)
+        self._optimizer, self._fields = optimizer_programs(lowered, training, end)
+        self._linked = {plan: self._link(plan) for plan in plans}
         self._machines = [_Machine(self._optimizer)]
-        self._threads = max(
-            1, min(idle_cores(), (training.memory_limit_mb << 20) // (4 * self._optimizer.end))
-        )
+        fitting = (training.memory_limit_mb << 20) // self._machines[0].memory.nbytes
+        self._threads = max(1, min(idle_cores(), fitting))
         self.initial = np.zeros(lowered.length, dtype=np.float32)
         for name, positions in lowered.positions.items():
             self.initial[positions] = start.state[name].ravel()
@@ -91,42 +90,43 @@ class CompiledTrainer:
             batches.rows.reshape(-1),
             batches.sizes,
             batches.steps,
-            step_keys(self._salt, batches).astype(np.int32).reshape(-1) if self._has_dropout else _NO_KEYS,
+            step_keys(self._salt, batches).astype(np.int32).reshape(-1) if self._draws else _NO_KEYS,
             results[:0] if corrections is None else np.ascontiguousarray(corrections, dtype=np.float32),
             np.ascontiguousarray(models),
             routes.source,
         )
+        plans = self._uncorrected_plans if corrections is None else self._plans
+        each_plan = [plans[size] for size in batches.sizes.tolist()]
         parts = self._parts(clients, self._work * steps)
         if len(parts) == 1 or clients * models[0].nbytes > self._training.memory_limit_mb << 20:
-            self._train(
-                self._machines[0], range(clients), batches, (*given, results, routes.target, routes.share)
-            )
+            averaged = (*given, results, routes.target, routes.share)
+            self._train(each_plan, steps, averaged, self._machines[0], range(clients))
             return results
 
         # Each client's weights are kept apart and added in order, so the threads change no bit.
         apart = np.zeros((clients, models.shape[1]), dtype=np.float32)
         own = (*given, apart, np.arange(clients), np.ones(clients, dtype=np.float32))
-        self._in_threads(lambda machine, part: self._train(machine, part, batches, own), parts)
+        self._in_threads(partial(self._train, each_plan, steps, own), parts)
         with np.errstate(all="ignore"):  # divergence is reported in the curves
             for trained, target, share in zip(apart, routes.target, routes.share, strict=True):
                 results[target] += share * trained
         return results
 
     def predict(self, weights: Floats, inputs: Floats) -> Floats:
-        plan, outputs = (
-            self._predicting,
-            np.empty((len(inputs), self._lowered.task.outputs), dtype=np.float32),
-        )
-        work = 1 + plan.work // plan.fields["rows"]
+        plan = self._predicting
+        outputs = np.empty((len(inputs), self._lowered.task.outputs), dtype=np.float32)
+        if plan.mixes_samples:
+            self._predict_together(weights, inputs, outputs)
+            return outputs
 
         def predict(machine: _Machine, part: range) -> None:
             machine.load(plan)[: len(weights)] = weights
-            together = plan.fields["rows"] * max(1, _WORK_PER_CALL // (1 + plan.work))
+            together = plan.rows * max(1, _WORK_PER_CALL // (1 + plan.work))
             for first in part[::together]:
                 rows = slice(first, min(first + together, part.stop))
                 kernels.predict(machine.memory, *self._linked[plan], _flat(inputs[rows]), outputs[rows])
 
-        self._in_threads(predict, self._parts(len(inputs), work))
+        self._in_threads(predict, self._parts(len(inputs), 1 + plan.work // plan.rows))
         return outputs
 
     def state_dict(self, weights: Floats) -> dict[str, NDArray[Any]]:
@@ -146,28 +146,32 @@ class CompiledTrainer:
         """It keeps nothing from one call to the next."""
 
     def _train(
-        self, machine: "_Machine", clients: range, batches: Batches, arguments: tuple[Any, ...]
+        self, plans: list[Plan], steps: int, arguments: tuple[Any, ...], machine: "_Machine", clients: range
     ) -> None:
-        steps, together = batches.rows.shape[1], max(1, _WORK_PER_CALL // self._work)
-        first = clients.start * steps
-        for plan, count in self._runs(batches.sizes[clients.start : clients.stop]):
-            given = machine.load(plan), *self._linked[plan], self._inputs, self._targets, *arguments
-            end = first + count * steps
+        first, together = clients.start * steps, max(1, _WORK_PER_CALL // self._work)
+        samples = self._lowered.is_real, self._inputs, self._targets
+        for plan, run in groupby(plans[clients.start : clients.stop]):
+            given: Any = machine.load(plan), *self._linked[plan], *samples, *arguments
+            end = first + len(list(run)) * steps
             for start in range(first, end, together):
-                kernels.train(*given, start, min(start + together, end))  # type: ignore[call-arg, arg-type]
+                kernels.train(*given, start, min(start + together, end))  # type: ignore[call-arg]
             first = end
 
-    def _runs(self, sizes: NDArray[np.int64]) -> list[tuple[Plan, int]]:
-        """The plans of these clients, each with how many in a row have it."""
-        if self._one_plan:
-            return [(self._plans[int(sizes[0])], len(sizes))]
-        return [(plan, len(list(run))) for plan, run in groupby(self._plans[size] for size in sizes.tolist())]
+    def _predict_together(self, weights: Floats, inputs: Floats, outputs: Floats) -> None:
+        """In the batches that torch's trainers use, for a model whose answers depend on their batch."""
+        parts = (np.array_split(each, prediction_parts(len(inputs))) for each in (inputs, outputs))
+        for number, (samples, answers) in enumerate(zip(*parts, strict=True)):
+            plan = self._lowered.for_predicting_together(len(samples))
+            memory = _Machine(plan.assembled).memory
+            memory[: len(weights)] = weights
+            memory[plan.fields["key"] :][:LANES].view(np.int32)[:] = mix(number)
+            kernels.predict(memory, *self._link(plan), _flat(samples), answers)
 
     def _parts(self, count: int, work_of_each: int) -> list[range]:
         threads = max(1, min(self._threads, count, count * work_of_each // _WORK_PER_THREAD))
         return [range(*bounds) for bounds in pairwise(count * part // threads for part in range(threads + 1))]
 
-    def _in_threads(self, work: Any, parts: list[range]) -> None:
+    def _in_threads(self, work: Callable[["_Machine", range], None], parts: list[range]) -> None:
         while len(self._machines) < len(parts):
             self._machines.append(_Machine(self._optimizer))
         others = [
@@ -178,11 +182,12 @@ class CompiledTrainer:
         for future in others:
             future.result()
 
-    def _link(self, plan: Plan, fields: dict[str, int]) -> tuple[NDArray[np.int32], NDArray[np.void]]:
+    def _link(self, plan: Plan) -> tuple[NDArray[np.int32], NDArray[np.void]]:
         """The plan's code followed by the optimizer's, and the layout that the kernels find everything by."""
         own = plan.assembled
         starts = [*own.starts[:-1], *(len(own.code) + start for start in self._optimizer.starts)]
-        named = plan.fields | fields | dict(zip(kernels.PROGRAMS, starts, strict=True))
+        named = plan.fields | self._fields | dict(zip(kernels.PROGRAMS, starts, strict=True))
+        named["update"] = named["restart" if plan.descends else "update"]
         named["interpreter"] = kernels.interpreter()
         layout = np.array([tuple(named[name] for name in kernels.LAYOUT.names or ())], dtype=kernels.LAYOUT)
         return np.concatenate([own.code, self._optimizer.code]), layout
@@ -209,10 +214,11 @@ def _lowered_built_in(settings: str, task: Task, batch_size: int) -> tuple[Built
 class _Machine:
     """One thread's memory."""
 
-    def __init__(self, optimizer: Assembled) -> None:
-        spare = np.zeros(optimizer.end + CACHE_LINE, dtype=np.float32)
-        self.memory = spare[-(spare.ctypes.data // spare.itemsize) % CACHE_LINE :][: optimizer.end]
-        optimizer.load(self.memory)
+    def __init__(self, last: Assembled) -> None:
+        """`last` is the program whose room lies furthest on. It stays loaded."""
+        spare = np.zeros(last.end + CACHE_LINE, dtype=np.float32)
+        self.memory = spare[-(spare.ctypes.data // spare.itemsize) % CACHE_LINE :][: last.end]
+        last.load(self.memory)
         self._plan: Plan | None = None
 
     def load(self, plan: Plan) -> Floats:

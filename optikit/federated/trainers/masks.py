@@ -15,6 +15,7 @@ from optikit.federated.trainers.batches import Batches
 
 _Integers = TypeVar("_Integers", bound=Any)
 _LOW_31_BITS = 2**31 - 1  # two such numbers multiply without overflowing an int64
+UNIFORM_SHIFT, UNIFORM_UNIT = 7, 2.0**-24  # a uniform number is the 24 bits that a float32 holds
 
 
 def salt_of(seed: int) -> int:

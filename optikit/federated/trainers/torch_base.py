@@ -15,11 +15,9 @@ from optikit.data.samples import FederatedData
 from optikit.federated.models.building import build_module, set_training
 from optikit.federated.models.isolation import generator_states, set_generator_states, side_state
 from optikit.federated.settings import LocalTraining, ModelSettings
-from optikit.federated.trainers.base import RUNNING_STATISTICS, Floats
+from optikit.federated.trainers.base import RUNNING_STATISTICS, Floats, prediction_parts
 from optikit.federated.trainers.batches import Batches
 from optikit.federated.trainers.masks import mix, salt_of, step_keys, threshold
-
-_PREDICTED_TOGETHER = 256
 
 
 class KeyedDropout:
@@ -83,8 +81,7 @@ class TorchTrainer(ABC):
         self.load_weights(self.tensor(weights))
         self.module.eval()
         self._trains_on_one = None
-        # Even parts: a last part of one sample would break a module that squeezes its tensors.
-        parts = self.tensor(inputs).tensor_split(1 + len(inputs) // _PREDICTED_TOGETHER)
+        parts = self.tensor(inputs).tensor_split(prediction_parts(len(inputs)))
         with torch.no_grad():
             outputs = [self.module(part.clone()) for part in parts]  # a module may write into its input
         return torch.cat(outputs).float().cpu().numpy()
