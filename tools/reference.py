@@ -9,6 +9,7 @@ import inspect
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from enum import EnumType
 from importlib import import_module
 from inspect import Parameter
 from pathlib import Path
@@ -129,7 +130,9 @@ def module_entries(path: str) -> Iterator[str]:
 def command_entries(command: Any, path: str) -> Iterator[str]:
     rows, usage = [], [path]
     for param in command.params:
-        spelling = param.metavar or ("" if getattr(param, "is_flag", False) else param.name.upper())
+        kind = param.type_descriptor.annotation
+        values = "|".join(kind) if type(kind) is EnumType else param.name.upper()
+        spelling = param.metavar or ("" if getattr(param, "is_flag", False) else values)
         if param.param_type_name == "option":
             spelling = f"{', '.join(param.opts)} {spelling}".strip()
         else:

@@ -54,9 +54,14 @@ class Endpoint:
             shown = body.replace(self._key, "[key]") if self._key else body
             raise NoResultError(f"{self._place} answered {status}{hint}: {' '.join(shown.split()):.300}")
         try:
-            return str(json.loads(body)["choices"][0]["message"]["content"])
+            choice = json.loads(body)["choices"][0]
+            content = choice["message"]["content"]
         except (ValueError, LookupError, TypeError, RecursionError):
             raise NoResultError(f"{self._place} did not answer with a chat completion") from None
+        if content is None:  # the model refused, was filtered, or spent its tokens on reasoning
+            why = choice["message"].get("refusal") or choice.get("finish_reason") or "no reason is given"
+            raise NoResultError(f"{self._place} answered with no text: {why!s:.300}")
+        return str(content)
 
     def _post(self, content: dict[str, Any]) -> tuple[int, str]:
         headers = {"Content-Type": "application/json", "User-Agent": "optikit"}

@@ -134,3 +134,14 @@ def test_a_silent_server(server):
 def test_an_address_needs_its_scheme(server):
     with pytest.raises(InputError, match="should be an address like"):
         Endpoint(server.url.removeprefix("http://"), "mock")
+
+
+@pytest.mark.parametrize(
+    ("message", "ending", "why"),
+    [({"refusal": "I decline."}, "stop", "I decline."), ({}, "length", "length")],
+)
+def test_an_answer_without_text_gives_its_reason(ask, server, message, ending, why):
+    choice = {"message": {"role": "assistant", "content": None, **message}, "finish_reason": ending}
+    with pytest.raises(NoResultError, match=f"no text: {why}"):
+        ask((200, json.dumps({"choices": [choice]})))
+    assert len(server.requests) == 1
