@@ -34,7 +34,18 @@ DataChanges = Annotated[
 ]
 
 _LISTS_OF_NAMES = ("columns", "ignore", "categorical", "recording", "unscaled")
-_NAMES = ("label", "client", "group", "split_by", "sheet", "files", "fields", "label_file", "encoding")
+_NAMES = (
+    "label",
+    "client",
+    "group",
+    "split_by",
+    "sheet",
+    "files",
+    "fields",
+    "label_file",
+    "file_list",
+    "encoding",
+)
 _SWITCH = ("unscaled", bool)
 _MOST_COLUMNS_SHOWN = 80
 
@@ -119,7 +130,8 @@ def _as_objective_reads(path: Path, source: Path | None, given: Mapping[str, Any
 
 
 def _as_suggested(path: Path, given: Mapping[str, Any], rows: str | None) -> dict[str, Any]:
-    from optikit.data.suggest import before_windows, suggest, survey
+    from optikit.data.suggest import before_windows, suggest
+    from optikit.data.survey import survey
 
     if columns_only := survey(path, before_windows(given)):
         return columns_only

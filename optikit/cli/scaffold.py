@@ -15,8 +15,9 @@ from optikit.config.toml import comment, keys
 from optikit.core.errors import InputError, StorageError
 from optikit.data import Dataset
 from optikit.data.names import counted
+from optikit.data.row_kinds import Rows
 from optikit.data.shortlist import shortlist
-from optikit.data.suggest import Rows, suggest
+from optikit.data.suggest import suggest
 from optikit.data.timings import read_timings
 from optikit.data.trials import Trial
 from optikit.federated.default_deployment import invented, usual_clients

@@ -45,12 +45,16 @@ _WRITTEN = re.compile(
 _FEWEST_STEPS = 10
 
 
+def names_a_counter(name: str) -> bool:
+    return folded(name) in _COUNTERS or folded(split_unit(name)[0]) in _CLOCKS
+
+
 def is_counter(name: str, values: Numbers, *, loosely: bool = False) -> bool:
     """Whether the values rise like an index or a clock, which may start again with each recording.
 
     Under a name that tells nothing they must rise by 1 or, `loosely`, by any amount.
     """
-    steps, named = _steps(values), folded(name) in _COUNTERS or folded(split_unit(name)[0]) in _CLOCKS
+    steps, named = _steps(values), names_a_counter(name)
     if not len(steps):
         return named
     if named:

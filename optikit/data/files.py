@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from optikit.core.errors import InputError, located, unknown
 from optikit.data.fields import likely_pattern, read_fields
+from optikit.data.file_lists import FileList
 from optikit.data.limits import MAX_FILES, check_bytes
 from optikit.data.names import counted, folded, natural_key, quoted, tidy
 from optikit.data.reading import Reading
@@ -109,11 +110,14 @@ def _with_given_splits(files: list[DataFile], reading: Reading) -> list[DataFile
 
 
 def _in_folder(folder: Path, settings: DataSettings, reading: Reading) -> list[DataFile]:
-    found = [DataFile(path, path.relative_to(folder)) for path in islice(_walk(folder), MAX_FILES + 1)]
-    if len(found) > MAX_FILES:
-        raise InputError(f"holds more than the limit of {MAX_FILES:,} files", file=folder)
-    found.sort(key=lambda file: natural_key(file.within.as_posix()))
-    if settings.files:
+    found = _every_file(folder)
+    if settings.file_list:
+        listed = read_file_list(folder, settings.file_list, settings).fields(settings, reading)
+        found = [file for file in found if file.path != folder / settings.file_list]
+        files = [replace(file, fields=listed[file.within]) for file in found if file.within in listed]
+        files = [file for file in files if file.matches(settings.files or "*")]
+        why = f"not in {settings.file_list}" + (", or not among files" if settings.files else "")
+    elif settings.files:
         files = [f for f in found if f.matches(settings.files) or f.matches(settings.label_file or "/")]
         why = f'files = "{settings.files}" does not match'
     else:
@@ -126,6 +130,18 @@ def _in_folder(folder: Path, settings: DataSettings, reading: Reading) -> list[D
     taken = set(files)
     _leave([file for file in found if file not in taken], why, reading)
     return files
+
+
+def _every_file(folder: Path) -> list[DataFile]:
+    found = [DataFile(path, path.relative_to(folder)) for path in islice(_walk(folder), MAX_FILES + 1)]
+    if len(found) > MAX_FILES:
+        raise InputError(f"holds more than the limit of {MAX_FILES:,} files", file=folder)
+    return sorted(found, key=lambda file: natural_key(file.within.as_posix()))
+
+
+def read_file_list(folder: Path, name: str, settings: DataSettings) -> FileList:
+    others = [file.within for file in _every_file(folder) if file.path != folder / name]
+    return FileList.read(folder / name, others, settings)
 
 
 def _of_the_main_kind(found: list[DataFile], settings: DataSettings) -> list[DataFile]:
@@ -174,6 +190,8 @@ def label_files(files: list[DataFile], settings: DataSettings, reading: Reading)
     """The files with their classes, unless a column holds the label."""
     if settings.label:
         return files
+    if settings.file_list:
+        raise InputError(f"label should name one of the columns of {settings.file_list}", remedy="label")
     if settings.task == "regression":
         raise InputError('task = "regression" needs label, the column to predict', remedy="task")
     if settings.labels:

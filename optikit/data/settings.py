@@ -90,7 +90,7 @@ _RIVALS = (
     ("simulation", "path", "url"),
     ("window", "categorical"),
     ("split_by", "held_out"),
-    ("fields", "label_file"),
+    ("fields", "label_file", "file_list"),
 )
 NEED_A_WINDOW = ("simulation", "recording", "stride", "held_out_stride", "join_rows")
 _NEEDS = {"url": "sha256", "rates": "rate"} | dict.fromkeys(NEED_A_WINDOW, "window")
@@ -115,6 +115,7 @@ class DataSettings(TextSettings):
     task: Task = "classification"
     label: Names = ()
     label_file: str | None = None
+    file_list: str | None = None
     fields: str | None = None
     label_from: Literal["file", "prefix", "folder"] | None = None
     labels: dict[str, str] = Field(default_factory=dict)
@@ -198,6 +199,10 @@ class DataSettings(TextSettings):
     @property
     def is_signal(self) -> bool:
         return bool(self.window or self.label_file or self.features != "raw")
+
+    @property
+    def has_fields(self) -> bool:
+        return bool(self.fields or self.file_list)
 
     @property
     def holds_owners_out(self) -> bool:

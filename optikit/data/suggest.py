@@ -3,15 +3,15 @@
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from optikit.core.errors import InputError, located
+from optikit.data.file_lists import FileList
 from optikit.data.files import (
     ARRAYS,
     IMAGES,
@@ -22,6 +22,7 @@ from optikit.data.files import (
     DataFile,
     check_patterns,
     find_files,
+    read_file_list,
 )
 from optikit.data.leaks import is_a_log, runs_to_failure
 from optikit.data.names import quoted
@@ -30,12 +31,11 @@ from optikit.data.readers.cycles import find_label_file
 from optikit.data.readers.signals import recording_rows, signal_of
 from optikit.data.reading import Reading
 from optikit.data.roles import Roles, assign_roles, holds_numbers, read_tables, text_columns
+from optikit.data.row_kinds import Rows, judge_rows, names_recordings
 from optikit.data.settings import NEED_A_WINDOW, DataSettings
 from optikit.data.splits import SPLITS
 from optikit.data.tables.parsing import read_table
 from optikit.data.tables.table import Column, Table
-
-Rows = Literal["samples", "signal"]
 
 # Validation is scored after every round, so more held-out samples than this cost time and tell little.
 ENOUGH_HELD_OUT = 2_000
@@ -43,12 +43,10 @@ _ENOUGH_TRAINING = 100_000
 _ENOUGH_VALUES = 20_000_000  # instants in all training windows, for features
 _STEPS = 8
 _VALUES_PER_STEP = 16
-_LONG_RUN = 100  # rows
-_VERY_LONG_RUN = 2_000
 _FAST = 20  # Hz
 _WIDE = 256  # columns
 _MOST_CLASSES = 50
-_LAGS = 32
+_FILE_LISTS = ("labels", "metadata", "meta", "index", "files", "manifest", "annotations")
 _LABEL_FILES = ("labels", "label", "targets", "target", "profile", "conditions", "y")
 
 
@@ -101,9 +99,12 @@ def suggest(path: Path, given: Mapping[str, Any], *, rows: Rows | None = None) -
     if rows == "samples" and settings.window:
         raise InputError("a window is cut from a signal, so it cannot go with rows that are samples")
     suggestion = Suggestion(dict(given))
-    if settings.label_file or _offer_label_file(path, settings, suggestion):
+    if listed := offer_file_list(path, settings, suggestion):
+        _offer_task(list(map(listed.table.column, settings.label)), suggestion)
+        settings = before_windows(suggestion.settings)
+    elif settings.label_file or offer_label_file(path, settings, suggestion):
         settings = DataSettings.parse(suggestion.settings)
-        table = _label_table(find_files(path, settings, Reading()), settings, Reading())
+        table = label_table(find_files(path, settings, Reading()), settings, Reading())
         _offer_task(list(map(table.column, settings.label)), suggestion)
         suggestion.offer("features", "statistics")
         return suggestion
@@ -116,7 +117,22 @@ def suggest(path: Path, given: Mapping[str, Any], *, rows: Rows | None = None) -
     return suggestion
 
 
-def _offer_label_file(path: Path, settings: DataSettings, suggestion: Suggestion) -> bool:
+def offer_file_list(path: Path, settings: DataSettings, suggestion: Suggestion) -> FileList | None:
+    """The one that is named, or a table with a telling name whose rows name the other files."""
+    if settings.file_list:
+        return read_file_list(path, settings.file_list, settings) if path.is_dir() else None
+    if not path.is_dir() or settings.label_file or settings.fields or settings.labels or settings.label_from:
+        return None
+    for file in sorted(path.iterdir()):
+        if file.stem.casefold() in _FILE_LISTS and file.suffix.lower() in TABLES | PLAIN_TEXT | WORKBOOKS:
+            with suppress(InputError):
+                if (listed := read_file_list(path, file.name, settings)).names_files:
+                    suggestion.offer("file_list", file.name, f"{file.name} has a row for each data file.")
+                    return listed
+    return None
+
+
+def offer_label_file(path: Path, settings: DataSettings, suggestion: Suggestion) -> bool:
     """A small table with a telling name, beside files that are several times as large."""
     if not path.is_dir() or settings.window or settings.fields or settings.labels or settings.label_from:
         return False
@@ -135,7 +151,7 @@ def _offer_label_file(path: Path, settings: DataSettings, suggestion: Suggestion
     return True
 
 
-def _label_table(files: list[DataFile], settings: DataSettings, reading: Reading) -> Table:
+def label_table(files: list[DataFile], settings: DataSettings, reading: Reading) -> Table:
     return read_table(
         find_label_file(files, settings).path, settings, reading, as_text=text_columns(settings)
     )
@@ -187,7 +203,7 @@ def suggest_for_tables(
     _offer_task(roles.labels, suggestion)
     classified = suggestion.settings.get("task") != "regression"
     settings = settings if classified else settings.changed(task="regression")
-    wide = len(roles.numeric) >= _WIDE and (not roles.labels or bool(settings.fields))
+    wide = len(roles.numeric) >= _WIDE and (not roles.labels or settings.has_fields)
     if rows != "samples" and suggestion.settings.get("join_rows", wide):
         suggestion.offer("join_rows", True, "Each row is a stretch of signal that the next row continues.")
         suggestion.offer_windows((np.bincount(table.file_of) * len(roles.numeric)).tolist(), 1)
@@ -203,7 +219,9 @@ def suggest_for_tables(
     rates = [table.rates.get(path) for path in table.paths]
     if rows is None:
         sampled = all(rate and rate >= _FAST for rate in rates)
-        rows, why = _judge(runs, channels, sampled) if classified else ("samples", "the label is a number")
+        rows, why = (
+            judge_rows(runs, channels, sampled) if classified else ("samples", "the label is a number")
+        )
         what = "consecutive instants of a signal" if rows == "signal" else "separate samples"
         other = "samples" if rows == "signal" else "signal"
         suggestion.reasons.append(f"The rows are read as {what}, because {why}; --rows {other} changes that.")
@@ -215,48 +233,6 @@ def suggest_for_tables(
         if not settings.states_its_split:
             _offer_split(table, roles, settings, keys, suggestion)
         _offer_shares(table, suggestion)
-
-
-def survey(path: Path, settings: DataSettings) -> dict[str, Any] | None:
-    """The columns or arrays of a single file whose label is yet to be named. None for any other data."""
-    reading = Reading()
-    if settings.label:
-        return None
-    found = Suggestion({})
-    if settings.label_file or _offer_label_file(path, settings, found):
-        settings = settings.changed(**found.settings)
-    files = find_files(path, settings, reading)
-    if not settings.label_file and len(files) == 1 and files[0].suffix in ARRAYS:
-        return _survey_arrays(files[0], settings, reading)
-    if not settings.label_file and (len(files) > 1 or files[0].suffix in ARRAYS | IMAGES):
-        return None
-    table = (_label_table if settings.label_file else read_tables)(files, settings, reading)
-    reading.notes += [*found.reasons, "Name the column to predict with --label to see the samples."]
-    columns = [
-        {"name": c.name, "type": "number" if holds_numbers(c) else "text", "values": len(pd.unique(c.cells))}
-        for c in table.columns
-    ]
-    return asdict(reading) | {"columns": columns}
-
-
-def _survey_arrays(file: DataFile, settings: DataSettings, reading: Reading) -> dict[str, Any] | None:
-    arrays = read_arrays(file.path)
-    if holds_samples(arrays):
-        return None
-    if settings.columns or len(signal_names(arrays)) == 1:
-        with located(file.path), suppress(*([] if settings.columns else [InputError])):
-            reading.rows = len(signal_of(arrays, file.within.stem, settings))
-    if rate := stated_rate(arrays):
-        reading.notes.append(f"The file states a rate of {rate:,g} Hz.")
-    reading.notes.append(
-        "One recording is a single class, so give a folder with every class to see the samples. "
-        "If an array holds the classes of ready-made samples, name it with --label."
-    )
-    columns = [
-        {"name": name, "type": "number" if array.dtype.kind in "biuf" else "other", "values": array.size}
-        for name, array in arrays.items()
-    ]
-    return asdict(reading) | {"columns": columns}
 
 
 def _listed(names: Any) -> list[str]:
@@ -275,60 +251,6 @@ def _is_quantity(label: Column) -> bool:
         return False
     values = pd.unique(label.numbers[np.isfinite(label.numbers)])
     return len(values) > _MOST_CLASSES or len(values) > max(10, len(label.numbers) // 5)
-
-
-def names_recordings(column: Column) -> bool:
-    """Whether the column stays put for long stretches, or goes round as a logger polling machines does."""
-    codes, distinct = pd.factorize(column.cells)
-    if len(distinct) < 2 or len(codes) < _LONG_RUN * len(distinct):
-        return False
-    changes = np.flatnonzero(np.diff(codes)) + 1
-    if np.diff(changes, prepend=0, append=len(codes)).min() >= _LONG_RUN // 2:
-        return True
-    return bool(
-        np.mean(codes[len(distinct) :] == codes[: -len(distinct)]) > 0.98 and len(changes) > len(codes) / 2
-    )
-
-
-def _judge(runs: list[NDArray[np.int64]], channels: list[Column], sampled: bool) -> tuple[Rows, str]:
-    lengths = list(map(len, runs))
-    if np.median(lengths) < _LONG_RUN:
-        return "samples", "the label often changes after a few rows"
-    if sampled and channels:
-        return "signal", "the files state a sampling rate"
-    if min(lengths) < len(SPLITS) * _STEPS and np.median(lengths) < _VERY_LONG_RUN:
-        return "samples", "the label sometimes changes too soon for a window"
-    if not channels or np.mean([_mostly_one_value(column) for column in channels[:_WIDE]]) > 0.5:
-        return "samples", "most columns hold codes or flags, not measurements"
-    longest = sorted(runs, key=len)[-9:]
-    echoes = [any(_echoes(column.numbers[run[:5_000]]) for column in channels[:32]) for run in longest]
-    if np.mean(echoes) >= 0.5:
-        return "signal", "the label holds for long runs in which rows depend on earlier ones"
-    # Under heavy noise a vibration hardly echoes, but unlike a table's classes, its recordings share a mean.
-    if np.median(lengths) >= _VERY_LONG_RUN and all(_one_mean(c, runs) for c in channels[:32]):
-        return "signal", "the label holds for thousands of rows, and a single row says little about it"
-    return "samples", "a row says nothing about the next ones"
-
-
-def _one_mean(column: Column, runs: list[NDArray[np.int64]]) -> bool:
-    values = np.where(np.abs(column.numbers) < 1e100, column.numbers, 0)
-    return bool(np.std([values[run].mean() for run in runs]) < 0.1 * values.std())
-
-
-def _mostly_one_value(column: Column) -> bool:
-    return bool(
-        np.bincount(pd.factorize(column.numbers, use_na_sentinel=False)[0]).max() > len(column.numbers) / 2
-    )
-
-
-def _echoes(values: NDArray[np.float64]) -> bool:
-    """Whether some short lag has an autocorrelation that independent rows would not reach by chance."""
-    values = values[np.abs(values) < 1e100]
-    if len(values) <= _LAGS or values.min() == values.max():
-        return False
-    values = values - values.mean()
-    strongest = max(abs(values[lag:] @ values[:-lag]) for lag in range(1, _LAGS + 1))
-    return bool(strongest > max(0.1, 5 / np.sqrt(len(values))) * (values @ values))
 
 
 def _offer_recordings(keys: list[Column], roles: Roles, suggestion: Suggestion) -> None:

@@ -21,8 +21,8 @@ from optikit.data.readers.rows import categories_of, one_hot
 from optikit.data.readers.signals import at_rate, channel_numbers, recording_rows, signal_of
 from optikit.data.reading import Reading
 from optikit.data.roles import holds_numbers, is_index, text_columns, with_field_columns
+from optikit.data.row_kinds import names_recordings
 from optikit.data.settings import DataSettings
-from optikit.data.suggest import names_recordings
 from optikit.data.tables.parsing import read_table
 from optikit.data.tables.table import Column, Table
 from optikit.data.windows import Recording, cut

@@ -61,6 +61,15 @@ PLAIN = {
         "Length,60\nSource,CH1\nSecond,Volt\n" + lines("{t},{x}"),
         {"Second": TIME, "Volt": X},
     ),
+    "counting names above a text": ("0,1,2\n" + lines("{x},{y},{state}"), {"0": X, "1": Y, "2": STATE}),
+    "years above texts": (
+        "id,2020,2021\n" + lines("{n},{state},{x}"),
+        {"id": [*range(60)], "2020": STATE, "2021": X},
+    ),
+    "first names that never come again": (
+        "who,n\nAda,7\nBo,9\n" + lines("{state},{n}"),
+        {"who": ["Ada", "Bo", *STATE], "n": [7, 9, *range(60)]},
+    ),
     "comments": ("# rig 2\n# 1 kHz\n" + lines("{t},{x},{y}"), numbered(TIME, X, Y)),
     "settings above": (
         "Model,MSO54\nRecord Length,60\nUnits,V\n\nTIME,CH1\n" + lines("{t},{x}"),
@@ -97,6 +106,9 @@ def test_a_first_row_with_a_gap_or_a_class_of_its_own_is_still_data(tmp_path):
 def test_a_bad_cell_is_not_taken_for_a_header(tmp_path):
     found = read(tmp_path, "x,state\n0.5,Walking\noverload,Walking\n" + lines("{x},{state}"))
     assert found["state"] == ["Walking", "Walking", *STATE]
+    found = read(tmp_path, "x,state\nE1,Walking\nE2,Walking\n" + lines("{x},{state}"))
+    assert found["state"] == ["Walking", "Walking", *STATE]
+    assert len(read(tmp_path, "x\noverload\noverload\n" + lines("{x}"))["x"]) == 62
 
 
 @pytest.mark.parametrize("first", ["#DIV/0!,0.5", "about 3,0.5,-0.1", "0.5,ERR,0.1,0.3"])
@@ -116,6 +128,8 @@ def test_a_row_of_totals_is_no_sample_though_it_fills_every_input(tmp_path):
     ("text", "message"),
     [
         ("left x right y\n" + lines("{x} {y}"), "row 1 .* 2 columns.*header_row"),
+        ("t,x\n" + lines("{n},{x},{y}"), "row 1 does not name each of the 3 columns"),
+        ("518 642\n519 640\n517 641\n", "several numbers.*separator"),
         ("Rig 2\n" + lines("{t},{x},{y}"), r"skip_rows = \[1\]"),
         (lines("7,{state},{x};") * 8 + "7,Walking,1.5;7,Walking,2.5;\n", "row 481: has more cells"),
     ],

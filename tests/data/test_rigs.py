@@ -9,7 +9,17 @@ from optikit.core.errors import InputError
 from optikit.data import Dataset
 from optikit.data.fields import likely_pattern, read_fields
 from optikit.data.suggest import suggest
-from tests.data.helpers import cycles, everything, load, readings, refusal, unscaled, vibration, write
+from tests.data.helpers import (
+    cycles,
+    everything,
+    load,
+    readings,
+    refusal,
+    suggested,
+    unscaled,
+    vibration,
+    write,
+)
 
 FIELDS = "{state}_{speed}hz_load{load}"
 
@@ -124,3 +134,26 @@ def test_unscaled_inputs_pass_as_they_are(tmp_path):
     )
     with pytest.raises(InputError, match="would be rounded"):
         Dataset.from_arrays(ids + 2**24, np.arange(20) % 2, unscaled=True)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".npy"])
+def test_a_table_may_list_each_files_label_and_client(tmp_path, suffix):
+    rows = [["state", "file", "site"]]
+    for n in range(5):
+        values = 10 * (n % 2) + np.sin(np.arange(300) / 3)
+        path = tmp_path / "runs" / f"run {n}{suffix}"
+        path.parent.mkdir(exist_ok=True)
+        np.save(path, values) if suffix == ".npy" else write(path, [["x"], *values[:, None]])
+        rows.append(
+            [["ok", "worn"][n % 2], [path.name, path.stem.upper(), f"runs\\{path.name}"][n % 3], n // 2]
+        )
+    write(tmp_path / "labels.csv", rows[:5])
+    dataset = suggested(tmp_path, label="state", client="site", compression=0)[1]
+    assert (dataset.classes, dataset.client_names) == (("ok", "worn"), ("0", "1"))
+    assert np.array_equal(unscaled(dataset, "train").mean(axis=(1, 2)) > 5, dataset.train.targets)
+    assert f'"runs/run 4{suffix}"): not in labels.csv' in dataset.summary["dropped"][0]
+    for row, message in ((["ok", "run 9", 0], "names no file"), (rows[1], "is listed twice")):
+        write(tmp_path / "labels.csv", [*rows, row])
+        assert f'row 7: "{row[1]}" {message}' in refusal(
+            tmp_path, file_list="labels.csv", label="state", window=8
+        )

@@ -30,7 +30,7 @@ class Picture:
 
 
 def read(files: list[DataFile], settings: DataSettings, reading: Reading) -> Examples:
-    refused = ("window",) if settings.fields else ("label", "group", "client", "split_by", "window")
+    refused = ("window",) if settings.has_fields else ("label", "group", "client", "split_by", "window")
     if named := [key for key in refused if getattr(settings, key)]:
         raise InputError(
             f"{named[0]} does not apply to images, whose class is in label_from, labels or fields",

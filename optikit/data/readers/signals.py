@@ -72,7 +72,7 @@ def _account_for_rates(own: Mapping[DataFile, float | None], wanted: float | Non
 
 
 def _from_arrays(files: list[DataFile], settings: DataSettings, reading: Reading) -> Found:
-    refused = ("recording",) if settings.fields else ("label", "group", "client", "split_by", "recording")
+    refused = ("recording",) if settings.has_fields else ("label", "group", "client", "split_by", "recording")
     if named := [key for key in refused if getattr(settings, key)]:
         raise InputError(
             f"{named[0]} names a column, and an array has none. Each file is one recording, "

@@ -1,22 +1,22 @@
-"""Where a text file's table lies: its separator, its header, and what stands above or beside it."""
+"""Where a text file's table lies: its header, and what stands above or beside it."""
 
-import csv
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import TextIO
 
 from optikit.core.errors import InputError
+from optikit.data.clocks import names_a_counter
 from optikit.data.limits import MAX_COLUMNS
 from optikit.data.names import tidy
 from optikit.data.settings import TextSettings
 from optikit.data.tables.numbers import looks_numeric, proven_marks, read_numbers
+from optikit.data.tables.separators import Row, likely_separator, row_ending, split_rows, without_ending
 from optikit.data.tables.table import NO_VALUE
 
-_SEPARATORS = "\t;|,"  # of two that fit alike, the earlier is less likely to be part of a cell
 _COMMENT_MARKS = ("#", "%", "//", "sep=")
 _HEAD_ROWS = 400
 _HEAD_CHARACTERS = 4_000_000
@@ -24,8 +24,6 @@ _HEAD_CELLS = 5_000
 _FEWEST_SETTINGS = 3  # rows; fewer that stand above a table may be its header, misread
 _UNIT = re.compile(r"[(\[].*[)\]]")
 _BEFORE_A_UNIT = re.compile(r" (?![(\[])")
-
-Row = list[str]
 
 
 @dataclass(frozen=True)
@@ -42,10 +40,10 @@ class Layout:
 
 def find_layout(file: TextIO, settings: TextSettings) -> Layout:
     lines = _head(file, settings)
-    separator = settings.separator or _likely_separator(lines)
-    ending = _row_ending(lines, separator)
+    separator = settings.separator or likely_separator(lines)
+    ending = row_ending(lines, separator)
     lines = [without_ending(line, ending) for line in lines]
-    rows = [[] if n in settings.skip_rows else row for n, row in enumerate(_rows(lines, separator), 1)]
+    rows = [[] if n in settings.skip_rows else row for n, row in enumerate(split_rows(lines, separator), 1)]
     if not any(map(any, rows)):
         raise InputError("the file is empty")
     if (width := max(map(len, rows))) > MAX_COLUMNS:
@@ -79,10 +77,6 @@ def find_layout(file: TextIO, settings: TextSettings) -> Layout:
     )
 
 
-def without_ending(line: str, ending: str) -> str:
-    return line.rstrip().removesuffix(ending) + "\n" if ending else line
-
-
 def _head(file: TextIO, settings: TextSettings) -> list[str]:
     lines: list[str] = []
     room = _HEAD_CHARACTERS
@@ -94,59 +88,6 @@ def _head(file: TextIO, settings: TextSettings) -> list[str]:
             break
         lines.append(line)
     return lines
-
-
-def _rows(lines: Sequence[str], separator: str) -> list[Row]:
-    if separator == " ":
-        lines = [" ".join(line.split()) for line in lines]
-    return [list(map(tidy, row)) for row in csv.reader(lines, delimiter=separator, skipinitialspace=True)]
-
-
-def _likely_separator(lines: list[str]) -> str:
-    """The separator that cuts most rows into equally many cells and, of two that do, more into numbers."""
-    agreeing = {separator: _agreeing_rows(lines, separator) for separator in _SEPARATORS}
-    rivals = [mark for mark, rows in agreeing.items() if rows and rows >= 0.6 * max(agreeing.values())]
-
-    def merit(separator: str) -> tuple[int, int]:
-        cells = [cell for row in _rows(lines, separator)[-20:] for cell in row][-_HEAD_CELLS:]
-        return sum(len(cell) for cell in cells if looks_numeric(cell)), agreeing[separator]
-
-    best = max(rivals, key=merit) if rivals[1:] else rivals[0] if rivals else ","
-    last = _last_lines(lines)
-    return " " if 2 * sum(_is_spaced(line, best) for line in last) > len(last) else best
-
-
-def _last_lines(lines: list[str]) -> list[str]:
-    filled = [line.strip() for line in lines if line.strip()]
-    return filled[len(filled) // 2 :][-20:]
-
-
-def _is_spaced(line: str, rival: str) -> bool:
-    """Whether spaces set the row's numbers apart, as in `1 0.5 ok` and `0,5 1,2`, but not in `Pump 1,0.5`."""
-    words = line.rstrip(_SEPARATORS).split()[:_HEAD_CELLS]
-    numbers = list(filter(looks_numeric, words))
-    if len(words) < 2 or any(rival in word and not looks_numeric(word) for word in words):
-        return False
-    if rival == "\t" and rival in line:
-        cells = [cell.split() for cell in line.split(rival)[:_HEAD_CELLS] if not looks_numeric(cell.strip())]
-        return any(cell[1:] and all(map(looks_numeric, cell)) for cell in cells)
-    if rival in line.rstrip(_SEPARATORS):
-        return sum(rival in number for number in numbers) > 1
-    return len(numbers) > 1 or any("." in number for number in numbers)
-
-
-def _agreeing_rows(lines: list[str], separator: str) -> int:
-    try:
-        widths = Counter(map(len, csv.reader(lines, delimiter=separator, skipinitialspace=True)))
-    except csv.Error:  # under a wrong separator, a long row is one cell too large to take
-        return 0
-    agreeing = max((count for width, count in widths.items() if width > 1), default=0)
-    return agreeing if agreeing > 1 or len(lines) == 1 else 0
-
-
-def _row_ending(lines: list[str], separator: str) -> str:
-    last = [line[-1] for line in _last_lines(lines)]
-    return next((mark for mark in ";|," if mark != separator and 2 * last.count(mark) > len(last)), "")
 
 
 def _filled_width(row: Row) -> int:
@@ -202,13 +143,15 @@ class _Head:
     @cached_property
     def indexed(self) -> bool:
         firsts = [row[0] for row in self.body]
-        counting = all(map(str.isdecimal, firsts)) and all(int(a) < int(b) for a, b in pairwise(firsts))
+        counting = all(map(str.isdecimal, firsts)) and all(int(a) + 1 == int(b) for a, b in pairwise(firsts))
         return counting and len(firsts) > 2 and self.width > 2
 
     def named(self, row: Row, line: str) -> Row:
         """The row as a header would be meant. R writes no name, not even an empty one, over its index."""
         row = self._regrouped(row, line)
-        return ["", *row] if len(row) == self.width - 1 and self.indexed and all(map(_is_word, row)) else row
+        if len(row) != self.width - 1 or not self.indexed or not all(map(_is_word, row)):
+            return row
+        return row if names_a_counter(row[0]) and 1 in self.numeric else ["", *row]
 
     def _regrouped(self, row: Row, line: str) -> Row:
         """Between spaces, names may be of several words, carry a unit, or follow the mark of a comment."""
@@ -227,12 +170,13 @@ class _Head:
         data = next((at for at in filled if at >= first and self._is_data(at)), first + 1)
         headings = [at for at in filled if first <= at < data and self._is_heading(self.rows[at])]
         above = [at for at in filled if at < data]
+        narrow = self.width <= 2 and not self.textual  # so that a setting and its value fill a row
         below = [self.rows[at] for at in above if headings and at > headings[-1]]
-        if headings and not (below[1:] and self.width <= 2 and self._lists_settings(below, 0)):
+        if headings and not (below[1:] and narrow and self._lists_settings(below, 0)):
             return (header := self._header_among(headings, filled[0]) + 1), header
         comments = all(self.rows[at][0].startswith(_COMMENT_MARKS) for at in above)
         settings = len(above) >= _FEWEST_SETTINGS and all(_is_word(self.rows[at][0]) for at in above)
-        if first < data and not (settings and self.width <= 2):
+        if first < data and not (settings and narrow):
             return first + 1, first + 1
         if comments or settings:
             return 0, data
@@ -250,8 +194,9 @@ class _Head:
 
     def _is_heading(self, row: Row) -> bool:
         names = [name for column in self.used if (name := _cell(row, column))]
+        once = self.rows.count(row) == 1
         words = (_is_word(row[column]) or not row[column] for column in self.numeric)
-        return self._is_whole(row) and all(words) and len(set(names)) == len(names)
+        return self._is_whole(row) and all(words) and len(set(names)) == len(names) and once
 
     def _header_among(self, headings: list[int], top: int) -> int:
         """The lowest, since settings stand above a header, unless it is a row of units below one."""
@@ -263,22 +208,30 @@ class _Head:
     def _is_data(self, at: int) -> bool:
         """Whether the row is like those below it, and not names that happen to be numbers."""
         row = self.rows[at]
-        cells = [_cell(row, column) for column in self.numeric]
-        numbers = list(filter(looks_numeric, cells))
+        if self._counts(at):
+            return False
         recurs = [self._recurs(at, column) for column in self.textual if _cell(row, column)]
         if not self.numeric:  # among words, a row is the header unless all of its own come again
             return any(map(self._is_whole, self.rows[:at])) or (self._is_whole(row) and all(recurs))
-        if words := list(filter(_is_word, cells)):  # a name or a setting, unless it is a bad cell
-            if 2 * len(words) > len(cells):
-                return False
-            if recurs:
-                return all(recurs) or (len(numbers) > len(words) and _are_measured(numbers))
-            alone = not any(map(any, self.rows[:at])) and not any(map(_is_word, self._numeric_below(at)))
-            return (len(numbers) > len(words) or alone) and _are_measured(numbers)
-        if recurs:
-            return any(recurs) or _are_measured(numbers, ordered_from=2)
-        counting = [[str(number) for number in range(start, start + len(numbers))] for start in (0, 1)]
-        return bool(numbers) and (len(numbers) <= 2 or numbers not in counting)
+        cells = [_cell(row, column) for column in self.numeric]
+        numbers, words = (list(filter(kind, cells)) for kind in (looks_numeric, _is_word))
+        if not words:
+            return any(recurs) or _are_measured(numbers, ordered_from=2) if recurs else bool(numbers)
+        # A word among numbers is a name or a setting, unless the rest of the row shows it to be a bad cell.
+        if recurs and all(recurs):
+            return True
+        alone = not any(map(any, self.rows[:at])) and not any(map(_is_word, self._numeric_below(at)))
+        return len(numbers) + alone > len(words) and _are_measured(numbers)
+
+    def _counts(self, at: int) -> bool:
+        """Whether the row is 0, 1, 2, ... in place of names, or a name and a series such as years."""
+        first, *rest = cells = list(filter(None, self.rows[at]))
+        if not rest or not all(map(str.isdecimal, rest)):
+            return False
+        if _is_word(first) and not self._recurs(at, self.rows[at].index(first)):
+            steps = {int(after) - int(before) for before, after in pairwise(rest)}
+            return len(steps) <= 1 and min(steps, default=1) > 0
+        return len(cells) > 2 and any(cells == list(map(str, range(n, n + len(cells)))) for n in (0, 1))
 
     def _numeric_below(self, at: int) -> Row:
         return [_cell(row, column) for row in self.rows[at + 1 : at + 2] for column in self.numeric]
@@ -286,7 +239,7 @@ class _Head:
     def _recurs(self, at: int, column: int) -> bool:
         cell, header = self.rows[at][column], self.numeric and self.rows[at]  # joined files repeat theirs
         below = (_cell(row, column) for row in self.rows[at + 1 :] if row != header)
-        return looks_numeric(cell) or _shape(cell) in map(_shape, below)
+        return _shape(cell) in map(_shape, below)
 
     def check_not_decimal_commas(self, above: int, separator: str) -> None:
         pairs = ("".join(row).lstrip("-").isdigit() for row in self.rows[above:] if any(row))

@@ -16,8 +16,9 @@ from optikit.data.limits import MAX_VALUES, check_values
 from optikit.data.names import counted, folded, tidy
 from optikit.data.reading import Reading
 from optikit.data.settings import TextSettings
-from optikit.data.tables.layout import Layout, find_layout, without_ending
+from optikit.data.tables.layout import Layout, find_layout
 from optikit.data.tables.numbers import read_numbers
+from optikit.data.tables.separators import without_ending
 from optikit.data.tables.table import Column, Table
 
 

@@ -1,0 +1,72 @@
+"""A table with a row for each data file, whose other columns are that file's fields."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from optikit.core.errors import InputError
+from optikit.data.names import tidy
+from optikit.data.reading import Reading
+from optikit.data.settings import DataSettings, TextSettings
+from optikit.data.tables.parsing import read_table
+from optikit.data.tables.table import Column, Table
+
+
+@dataclass(frozen=True)
+class FileList:
+    table: Table
+    names: Column
+    files: list[Path | None]  # each row's, within the folder
+
+    @classmethod
+    def read(cls, path: Path, present: Sequence[Path], settings: DataSettings) -> "FileList":
+        written = TextSettings(encoding=settings.encoding, decimal=settings.decimal)
+        named = filter(None, [*settings.label, settings.owner, settings.split_by])
+        table = read_table(path, written, Reading(), as_text=list(named))
+        known = _by_any_name(present)
+        found = {column: [known.get(_spelt(text)) for text in column.texts] for column in table.columns}
+        names = max(found, key=lambda column: len(set(found[column]) - {None}))
+        return cls(table, names, found[names])
+
+    @property
+    def names_files(self) -> bool:
+        return 2 * len(set(self.files) - {None}) > len(self.files)
+
+    def fields(self, settings: DataSettings, reading: Reading) -> dict[Path, dict[str, str]]:
+        """Each listed file's cells in the columns that the settings name."""
+        table = self.table
+        if not self.names_files:
+            raise InputError("no column names the files in its folder, one a row", file=table.paths[0])
+        wanted = [*settings.label, *filter(None, [settings.owner, settings.split_by])]
+        columns = list(map(table.column, wanted))
+        bad, problem = table.bad_cells([], columns)
+        for row, file in enumerate(self.files):
+            if file is None:
+                cause = f'"{self.names.texts[row]}" names no file in the folder, or several'
+                bad[row], problem = True, problem or table.at(row).error(cause)
+        if problem:
+            reading.reject(int(bad.sum()), "row", problem, drop=settings.drop_bad)
+        cells = {column.name: table.names(column) for column in columns}
+        fields: dict[Path, dict[str, str]] = {}
+        for row, file in enumerate(self.files):
+            if file in fields:
+                raise table.at(row).error(f'"{self.names.texts[row]}" is listed twice')
+            if file and not bad[row]:
+                fields[file] = {name: own[row] for name, own in cells.items()}
+        return fields
+
+
+def _spelt(name: str) -> str:
+    return tidy(name).replace("\\", "/").removeprefix("./").casefold()
+
+
+def _by_any_name(files: Sequence[Path]) -> Mapping[str, Path]:
+    """By its path or its name, with or without the ending, wherever that fits one file alone."""
+    spellings = [
+        (name, file)
+        for file in files
+        for name in set(map(_spelt, (str(file), str(file.with_suffix("")), file.name, file.stem)))
+    ]
+    counts = Counter(name for name, _ in spellings)
+    return {name: file for name, file in spellings if counts[name] == 1}
