@@ -20,6 +20,7 @@ from pfl.model.pytorch import PyTorchModel
 
 from benchmarks.fan_work import Work
 from optikit.federated.models.building import build_module
+from optikit.federated.models.isolation import isolated
 from optikit.federated.trainers.batches import BatchStream
 
 
@@ -42,10 +43,11 @@ class _Client(Dataset):
 
 
 def train_with_pfl(work: Work) -> tuple[float, dict[str, np.ndarray]]:
-    """Processor seconds, and the trained weights."""
+    """Processor seconds, and the trained parameters."""
     started = time.process_time()
     data, edge_of, _, training = work
-    module = build_module(work.model, data.input_shape, data.outputs, seed=0)
+    with isolated(seed=0):
+        module = build_module(work.model, data.input_shape, data.outputs, seed=0)
     module.loss = lambda inputs, targets: torch.nn.functional.cross_entropy(module(inputs), targets)
     module.metrics = lambda inputs, targets: {"loss": Weighted(module.loss(inputs, targets).item(), 1)}
     model = PyTorchModel(module, torch.optim.SGD, torch.optim.SGD(module.parameters(), lr=1.0))
@@ -75,4 +77,4 @@ def train_with_pfl(work: Work) -> tuple[float, dict[str, np.ndarray]]:
             algorithm.run(rounds, backend, model, local, send_metrics_to_platform=False)
             average = {name: average[name] + share * value for name, value in module.state_dict().items()}
         cloud = average
-    return time.process_time() - started, {name: value.numpy() for name, value in cloud.items()}
+    return time.process_time() - started, {name: cloud[name].numpy() for name, _ in module.named_parameters()}

@@ -1,20 +1,22 @@
-"""The compiled and batched trainers against the plain loop and pfl-research, on one core.
+"""The compiled trainer against the plain loop, pfl-research, torch.compile and the processor's own rate.
 
     python -m benchmarks.trainers --data accelerometer.csv
 
-docs/training.md says how to install pfl. Without it, its column is left empty.
+docs/results/trainers.md says how to install pfl. Without it, its column is left empty.
 """
 
 import importlib.util
 import os
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from multiprocessing import get_context
-from statistics import mean
+from statistics import median
+from typing import Any, NamedTuple
 from unittest import mock
 
 import numpy as np
@@ -22,17 +24,42 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.fan_work import Work, fan_work, parse_data_path
 from benchmarks.progress import Progress, print_table
+from optikit.data.samples import Samples
 from optikit.federated.models.description import model_cost
 
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"}
-ROUNDS_BY_WIDTH = {16: 15, 32: 100, 64: 15}  # the slow sides take minutes, so only one training is whole
-MODELS = {
-    "GRU": {"kind": "gru"},
-    "user-written MLP": {"factory": "benchmarks.user_mlp:Classifier"},
-    "RNN": {"kind": "rnn"},
-    "MLP": {"kind": "mlp"},
-    "LSTM": {"kind": "lstm"},
-    "1-D CNN": {"kind": "cnn1d"},
+TURNS = 3
+SIGNAL_LENGTH = 2048
+Weights = dict[str, np.ndarray]
+
+
+class Case(NamedTuple):
+    model: dict[str, Any]
+    rounds: int  # global ones, for the compiled trainer
+    reads: int = 1  # how often the first layer multiplies an input by each of its units
+    recalls: int = 0  # a recurrent layer's gates
+    long: bool = False
+
+
+def written(name: str, width: int = 32, **settings: Any) -> dict[str, Any]:
+    return {"factory": f"benchmarks.user_models:{name}", "hidden_size": width, **settings}
+
+
+AGAINST_PEERS = {
+    "MLP": Case(written("MLP"), 100),
+    "LSTM with dropout": Case(written("LSTM", dropout=0.2), 20),
+    "CNN with BatchNorm": Case(written("CNN"), 20),
+    "built-in RNN": Case({"kind": "rnn"}, 50),
+}
+HEAVY = {
+    "built-in RNN, width 64": Case({"kind": "rnn", "hidden_size": 64}, 20, recalls=1),
+    "built-in GRU, width 64": Case({"kind": "gru", "hidden_size": 64}, 8, reads=3, recalls=3),
+    "MLP, width 64": Case(written("MLP", 64), 50),
+    "MLP, width 256": Case(written("MLP", 256), 10),
+    "LSTM with dropout, width 64": Case(written("LSTM", 64, dropout=0.2), 6, reads=4, recalls=4),
+    "CNN with BatchNorm, width 64": Case(written("CNN", 64), 8, reads=3),
+    "CNN with BatchNorm, 2,048 samples": Case(written("CNN"), 1, reads=3, long=True),
+    "pooling CNN, 2,048 samples": Case(written("CNN", options={"size": 9, "pool": 4}), 1, reads=9, long=True),
 }
 
 
@@ -43,16 +70,59 @@ def process_with(environment: dict[str, str]) -> Iterator[ProcessPoolExecutor]:
         yield pool
 
 
-def seconds_of(work: Work, trainer: str) -> float:
-    return work.timed(trainer)[0]
-
-
 def brief(work: Work) -> Work:
     return work.with_training(global_rounds=1, edge_rounds=2)
 
 
+def work_of(case: Case, fan: Work) -> Work:
+    work = fan.with_model(**case.model).with_training(global_rounds=case.rounds)
+    if not case.long:
+        return work
+    random, clients = np.random.default_rng(0), len(fan.edge_of)
+
+    def noise(count: int) -> Samples:
+        inputs = random.standard_normal((count, SIGNAL_LENGTH, 1), np.float32)
+        return Samples(inputs, random.integers(fan.data.outputs, size=count))
+
+    rows = tuple(np.arange(16 * clients).reshape(clients, -1))
+    data = replace(fan.data, train=noise(16 * clients), client_rows=rows, validation=noise(64), test=noise(1))
+    return work._replace(data=data).with_training(edge_rounds=4)
+
+
+def with_trainer(trainer: str, work: Work) -> tuple[float, Weights]:
+    seconds, trained = work.timed(trainer)
+    return seconds, trained.weights
+
+
+def with_torch_compile(work: Work) -> tuple[float, Weights]:
+    """The loop, with its module compiled. torch keeps the compiled code from one training to the next."""
+    from optikit.federated.trainers.loop import LoopTrainer
+
+    prepare = LoopTrainer._prepare
+    with mock.patch.object(
+        LoopTrainer, "_prepare", lambda own, data: (prepare(own, data), own.module.compile())
+    ):
+        return with_trainer("loop", work)
+
+
+def with_pfl(work: Work) -> tuple[float, Weights]:
+    from benchmarks.pfl_baseline import train_with_pfl
+
+    return train_with_pfl(work)
+
+
+def check_same_weights(train: Callable[[Work], tuple[float, Weights]], work: Work) -> None:
+    """Both sides of a ratio must be doing the same training. This also warms each side up."""
+    work = work.with_training(global_rounds=1, edge_rounds=1)
+    if train is with_pfl:  # it draws masks of its own, and does not average BatchNorm's statistics
+        work = work._replace(model=work.model.model_copy(update={"dropout": 0.0}))
+    found, expected = train(work)[1], with_trainer("loop", work)[1]
+    for name in found:
+        np.testing.assert_allclose(found[name], expected[name], atol=1e-4, err_msg=name)
+
+
 def matrix_product_rate() -> float:
-    """FLOP/s of numpy's float32 product over a second, at whichever size suits it best."""
+    """FLOP/s of numpy's float32 product, at whichever size suits it best."""
     rates = []
     for size in (256, 512, 1024):
         matrix, repeats = np.ones((size, size), np.float32), 8 * (1024 // size) ** 3
@@ -63,62 +133,36 @@ def matrix_product_rate() -> float:
     return max(rates)
 
 
-def useful_flops(work: Work) -> int:
-    """Of the steps' products alone: forward, to the weights, and back to all but the samples."""
+def useful_flops(case: Case, work: Work) -> int:
+    """Of one step's products alone: forward, to the weights, and back to all but the samples."""
     (steps, values), width = work.data.input_shape, work.model.hidden_size
     forward = model_cost(work.model, work.data.input_shape, work.data.outputs).multiply_adds
-    reading, from_zero_state = steps * values * width, width * width
-    return 2 * (3 * (forward - from_zero_state) - reading) * work.training.batch_size * work.client_steps
+    reading, from_zero_state = case.reads * steps * values * width, case.recalls * width * width
+    return 2 * (3 * (forward - from_zero_state) - reading) * work.training.batch_size
 
 
-def pfl_seconds(work: Work) -> float | None:
-    if not importlib.util.find_spec("pfl"):
-        return None
-    from benchmarks.pfl_baseline import train_with_pfl
-
-    check_same_weights(train_with_pfl(brief(work))[1], brief(work))
-    return train_with_pfl(work)[0]
-
-
-def check_same_weights(weights: dict[str, np.ndarray], work: Work) -> None:
-    """Both sides of a ratio must be doing the same training."""
-    for name, expected in work.timed("loop")[1].weights.items():
-        np.testing.assert_allclose(weights[name], expected, atol=1e-4, err_msg=name)
-
-
-def compare_rnn(work: Work) -> dict[str, float | None]:
-    """The fast sides run before, between and after the slow ones, so that all meet the same machine."""
-    check_same_weights(brief(work).timed("compiled")[1].weights, brief(work))
-    fast = {"compiled": [], "avx2": [], "rate": []}
+def compare(case: Case, fan: Work, *, peers: bool) -> dict[str, float]:
+    """Seconds for a client step, from sides that take turns so that all meet the same machine."""
+    work, compiled = work_of(case, fan), partial(with_trainer, "compiled")
+    short = work.with_training(global_rounds=1, edge_rounds=1 if case.long else work.training.edge_rounds)
     with process_with(AVX2) as avx2:
-        avx2.submit(seconds_of, brief(work), "compiled").result()
-
-        def sample_fast_sides() -> None:
-            for _ in range(2):
-                fast["compiled"].append(seconds_of(work, "compiled"))
-                fast["avx2"].append(avx2.submit(seconds_of, work, "compiled").result())
-            fast["rate"].append(matrix_product_rate())
-
-        sample_fast_sides()
-        loop = seconds_of(work, "loop")
-        sample_fast_sides()
-        pfl = pfl_seconds(work)
-        sample_fast_sides()
-    return {"loop": loop, "pfl": pfl} | {name: mean(values) for name, values in fast.items()}
-
-
-def compare_model(work: Work) -> dict[str, float]:
-    """Microseconds for a client step, from trainers that take turns."""
-    rounds = {"loop": 1, "batched": 5} | (
-        {"compiled": 20} if work.model.kind in ("rnn", "gru", "mlp") else {}
-    )
-    for trainer in rounds:
-        check_same_weights(brief(work).timed(trainer)[1].weights, brief(work))
-    works = {trainer: work.with_training(global_rounds=count) for trainer, count in rounds.items()}
-    turns = [
-        {name: seconds_of(each, name) / each.client_steps for name, each in works.items()} for _ in range(5)
-    ]
-    return {trainer: 1e6 * mean(turn[trainer] for turn in turns) for trainer in rounds}
+        sides = {
+            "compiled": (compiled, work),
+            "avx2": (lambda each: avx2.submit(compiled, each).result(), work),
+            "loop": (partial(with_trainer, "loop"), short),
+        }
+        if peers:
+            sides["batched"] = partial(with_trainer, "batched"), work.with_training(global_rounds=3)
+            sides["torch.compile"] = with_torch_compile, short
+            sides |= {"pfl": (with_pfl, short)} if importlib.util.find_spec("pfl") else {}
+        for train, _ in sides.values():
+            check_same_weights(train, work)
+        turns = [
+            {name: train(each)[0] / each.client_steps for name, (train, each) in sides.items()}
+            | ({} if peers else {"rate": matrix_product_rate()})
+            for _ in range(TURNS)
+        ]
+    return {name: median(turn[name] for turn in turns) for name in turns[0]}
 
 
 def first_calls(work: Work) -> list[float]:
@@ -127,64 +171,59 @@ def first_calls(work: Work) -> list[float]:
     with tempfile.TemporaryDirectory() as folder:
         for _ in range(2):
             with process_with({"NUMBA_CACHE_DIR": folder}) as process:
-                seconds.append(process.submit(seconds_of, brief(work), "compiled").result())
+                seconds.append(process.submit(with_trainer, "compiled", brief(work)).result()[0])
     return seconds
 
 
-def rnn_row(work: Work, found: dict[str, float]) -> list[object]:
-    def against(fast: str) -> str:
-        return " / ".join(
-            f"{found[slow] / found[fast]:.0f}x" if found[slow] else "-" for slow in ("loop", "pfl")
-        )
+def second_thread(work: Work) -> float:
+    """How many times faster two threads are than one, by the wall clock."""
 
-    seconds = [f"{found[name]:.3g} s" if found[name] else "-" for name in ("loop", "pfl", "compiled")]
-    share = (
-        f"{useful_flops(work) / found['compiled'] / found['rate']:.0%} of {found['rate'] / 1e9:.0f} GFLOP/s"
-    )
-    return [
-        work.model.hidden_size,
-        work.training.global_rounds,
-        *seconds,
-        against("compiled"),
-        against("avx2"),
-        share,
-    ]
+    def timed(threads: int) -> tuple[float, Weights]:
+        with mock.patch.dict(os.environ, OMP_NUM_THREADS=str(threads)):
+            started, weights = time.perf_counter(), with_trainer("compiled", work)[1]
+        return time.perf_counter() - started, weights
+
+    with_trainer("compiled", brief(work))
+    ratios = []
+    for _ in range(TURNS):
+        (one, expected), (two, found) = timed(1), timed(2)
+        np.testing.assert_equal(found, expected)
+        ratios.append(one / two)
+    return median(ratios)
 
 
-def model_row(name: str, found: dict[str, float]) -> list[str]:
-    faster = [
-        f"{found[trainer]:.0f} µs ({found['loop'] / found[trainer]:.1f}x)" if trainer in found else "-"
-        for trainer in ("batched", "compiled")
-    ]
-    return [name, f"{found['loop']:.0f} µs", *faster]
+def step_time(found: dict[str, float], side: str) -> str:
+    if side not in found:
+        return "-"
+    against = "" if side == "loop" else f" ({found['loop'] / found[side]:.1f}x)"
+    return f"{1e6 * found[side]:,.{int(found[side] < 1e-4)}f} µs{against}"
 
 
 def main() -> None:
-    fan, progress = fan_work(parse_data_path(__doc__)), Progress("trainers")
-    import torch
-
-    torch.set_num_threads(1)
+    os.environ["OMP_NUM_THREADS"] = "1"
     threadpool_limits(1)
+    fan, progress = fan_work(parse_data_path(__doc__)), Progress("trainers")
 
-    works = [
-        fan.with_model(hidden_size=width).with_training(global_rounds=n)
-        for width, n in ROUNDS_BY_WIDTH.items()
-    ]
-    header = ["Width", "Global rounds", "Loop", "pfl", "Compiled", "Against loop / pfl", "The same for AVX2"]
-    rows = [
-        rnn_row(work, progress.measure(f"rnn {work.model.hidden_size}", partial(compare_rnn, work)))
-        for work in works
-    ]
-    print_table([*header, "Share of the matrix-product rate"], rows)
+    sides, rows = ("loop", "pfl", "torch.compile", "batched", "compiled", "avx2"), []
+    for name, case in AGAINST_PEERS.items():
+        found = progress.measure(name, partial(compare, case, fan, peers=True))
+        rows.append([name, *(step_time(found, side) for side in sides)])
+    print_table(["Width 32", "Loop", "pfl", "`torch.compile`", "Batched", "Compiled", "For AVX2"], rows)
 
-    rows = [
-        model_row(name, progress.measure(name, partial(compare_model, fan.with_model(**model))))
-        for name, model in MODELS.items()
-    ]
-    print_table(["One client step, width 32", "Loop", "Batched", "Compiled"], rows)
+    rows = []
+    for name, case in HEAVY.items():
+        found = progress.measure(name, partial(compare, case, fan, peers=False))
+        flops = useful_flops(case, work_of(case, fan))
+        shares = [f"{flops / found[side] / found['rate']:.0%}" for side in ("compiled", "avx2")]
+        times = [step_time(found, side) for side in ("loop", "compiled")]
+        rows.append([name, *times, f"{found['rate'] / 1e9:.0f} GFLOP/s", *shares])
+    print_table(["Model", "Loop", "Compiled", "Matrix-product rate", "Share of it", "For AVX2"], rows)
 
     cold, warm = progress.measure("first calls", partial(first_calls, fan))
     print(f"A process's first compiled training starts after {cold:.1f} s, or {warm:.1f} s once cached.")
+    for name, case in AGAINST_PEERS.items():
+        gain = progress.measure(f"threads {name}", partial(second_thread, work_of(case, fan)))
+        print(f"A second thread trains the {name} {gain:.2f} times as fast.")
 
 
 if __name__ == "__main__":

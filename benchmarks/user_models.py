@@ -32,12 +32,13 @@ class LSTM(nn.Module):
 
 
 class CNN(nn.Module):
-    def __init__(self, input_shape, outputs, hidden_size, size=3):
+    def __init__(self, input_shape, outputs, hidden_size, size=3, pool=1):
         super().__init__()
         self.features = nn.Sequential(
             nn.Conv1d(input_shape[1], hidden_size, size, padding=size // 2),
             nn.BatchNorm1d(hidden_size),
             nn.ReLU(inplace=True),
+            nn.MaxPool1d(pool) if pool > 1 else nn.Identity(),
             nn.Conv1d(hidden_size, hidden_size, size, padding=size // 2),
             nn.BatchNorm1d(hidden_size),
             nn.ReLU(inplace=True),

@@ -61,6 +61,7 @@ class Loading:
         try:
             yield space
         except InputError as fault:
+            place = (self.path,) if fault.key in ("factory", "trainer") else place  # no space can set these
             fault.locate(*(["space"] if any(map(fault.concerns, self.space_changes)) else place))
             raise
 

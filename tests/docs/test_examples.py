@@ -35,7 +35,7 @@ def test_searching_the_method(tmp_path):
 def test_a_model_of_ones_own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "my_model.py").write_text(blocks("training.md", "python")[0])
-    model = {"factory": "my_model.py:build", "options": {"activation": "GELU"}}
+    model = {"factory": "my_model.py:Net", "options": {"activation": "GELU"}}
     objective = ok.load_objective("quickstart", model=model, global_rounds=2)
     params = {"edge_rounds": 8, "local_steps": 1, "hidden_size": 8, "priority": tuple(range(15))}
     assert objective.evaluate(params).feasible

@@ -70,7 +70,11 @@ def _norm(draw, channels, *sides):
     choices += [nn.GroupNorm(groups, channels, affine=affine)] * (channels // groups * sides[0] > 4)
     choices += [nn.LayerNorm(sides[-1], elementwise_affine=affine)] * (sides[-1] > 4)
     choices += [nn.LayerNorm([channels, *sides], bias=affine)] * (channels * sides[0] > 4)
-    return nn.Sequential(draw.choice(choices), draw.choice([nn.Identity(), nn.ReLU()]))
+    layer = draw.choice(choices)
+    for parameter in layer.parameters():
+        nn.init.uniform_(parameter, -1, 1)
+    # Unshifted, a later mean would be 0 but for rounding, which would then pick the side of a kink.
+    return nn.Sequential(layer, draw.choice([Block(lambda _, x: x + 0.3), nn.ReLU()]))
 
 
 def _pool(draw, _, *sides):
@@ -319,6 +323,7 @@ BEYOND = {
     "noise": lambda x: x + torch.poisson(x.detach().abs()),
     "python": lambda x: x * (1 + random.random()),
     "reversal": Reversal.apply,
+    "rare": lambda x: x * 0.5 if x.max().tolist() > 100 else x,
     "centred": lambda x: x - x.mean(0),
 }
 

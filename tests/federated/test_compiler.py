@@ -9,6 +9,7 @@ import torch
 from scipy import stats
 from torch.nn import functional
 
+import optikit as ok
 from optikit.core.errors import InputError
 from optikit.federated.models.building import build_module, set_training
 from optikit.federated.models.isolation import isolated
@@ -144,6 +145,17 @@ def test_what_cannot_be_lowered_is_batched_with_one_line_that_names_it(name, nam
     assert named in line
     with pytest.raises(InputError, match=f"the compiled trainer does not support {re.escape(named)}"):
         choose_trainer(model, LocalTraining(trainer="compiled"), make_data())
+
+
+def test_a_branch_that_no_checked_batch_takes_is_still_seen():
+    with pytest.raises(InputError, match="turning a tensor into a list"):
+        choose_trainer(model_of("beyond", name="rare"), LocalTraining(trainer="compiled"), make_data())
+
+
+def test_a_refusal_blames_the_objective_file_and_not_its_space():
+    model = {"factory": f"{ARCHITECTURES}:beyond", "options": {"name": "sort"}}
+    with pytest.raises(InputError, match=r"objectives.quickstart\.toml: trainer: the compiled"):
+        ok.load_objective("quickstart", model=model, trainer="compiled")
 
 
 def test_a_module_that_mixes_its_samples_is_given_whole_batches():

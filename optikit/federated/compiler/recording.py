@@ -14,6 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor, fx, nn
 from torch._decomp import decomposition_table
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
@@ -94,7 +95,8 @@ def recorded_loss(
 def record(function: Callable[..., list[Tensor]], *arguments: Tensor) -> fx.Graph:
     """The ATen operations that lead from the arguments to the results, with none that writes in place."""
     recorder = _Recorder(arguments)
-    with torch._C._AutoDispatchBelowAutograd(), recorder:  # where autograd has not yet broken layers down
+    # Below autograd, layers have not yet been broken down.
+    with torch._C._AutoDispatchBelowAutograd(), _NoEscape(recorder), recorder:
         results = function(*arguments)
     recorder.graph.output([recorder.node(result) for result in results])
     return recorder.graph
@@ -166,9 +168,7 @@ class _Recorder(TorchDispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, name = kwargs or {}, _name(func)
         tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, Tensor)]
-        follows = (
-            any(_address(tensor) in self._storages for tensor in tensors) and name not in _OF_SHAPE_ALONE
-        )
+        follows = any(map(self.follows, tensors)) and name not in _OF_SHAPE_ALONE
         if not follows and torch.Tag.nondeterministic_seeded not in func.tags:
             return func(*args, **kwargs)
         if name in ("item", "is_nonzero", "_local_scalar_dense", "equal"):
@@ -194,6 +194,10 @@ class _Recorder(TorchDispatchMode):
         if func._schema.is_mutable or result is not tensors[0]:
             self._note_results(result, node, name, tensors)
         return result
+
+    def follows(self, tensor: Tensor) -> bool:
+        """Whether it depends on an argument."""
+        return _address(tensor) in self._storages
 
     def node(self, tensor: Tensor) -> fx.Node:
         storage, known = self._storages.get(_address(tensor)), self._nodes.get(id(tensor))
@@ -276,6 +280,18 @@ class _Recorder(TorchDispatchMode):
         node = self.graph.call_function(torch.tensor)
         node.meta["constant"] = tensor.detach().float().numpy().copy()
         return node
+
+
+class _NoEscape(TorchFunctionMode):
+    """Values can leave torch without an ATen operation, and what came of them would pass for a constant."""
+
+    def __init__(self, recorder: _Recorder) -> None:
+        self._recorder = recorder
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in (Tensor.numpy, Tensor.tolist, Tensor.__array__) and self._recorder.follows(args[0]):
+            raise LoweringError("turning a tensor into a list or a numpy array")
+        return func(*args, **(kwargs or {}))
 
 
 def _address(tensor: Tensor) -> int:

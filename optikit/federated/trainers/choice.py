@@ -64,7 +64,9 @@ def _resolve(model: ModelSettings, training: LocalTraining, data: FederatedData)
         if (obstacle := _obstacle_to_compiling(model, training, data)) is None:
             return "compiled", None
         if training.trainer == "compiled":
-            raise InputError(f'the compiled trainer does not support {obstacle}; set trainer = "auto"')
+            raise InputError(
+                f'the compiled trainer does not support {obstacle}; set trainer = "auto"', key="trainer"
+            )
         remark = f"{code} runs on the batched trainer, as the compiled one does not support {obstacle}"
 
     device = _device(training.device)
