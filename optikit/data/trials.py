@@ -252,9 +252,9 @@ class BlindRecordings:
             for split, own in enumerate([*self._splits, self._splits[VALIDATION]])
             for each in own
         ]
-        return window_recordings(
-            recordings, self._channels, settings.changed(split=None, held_out={}), Reading()
-        )
+        given = {"split_by": "-"} if settings.holds_owners_out else {}  # so the held-out stay no clients
+        settings = settings.changed(split=None, held_out={}, **given)
+        return window_recordings(recordings, self._channels, settings, Reading())
 
     def _affordable(self, used: Sequence[Recording], splits: Sequence[Sequence[Stretch]]) -> list[int]:
         """Windows that fit every recording, and leave each class enough of them."""
