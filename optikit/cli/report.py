@@ -1,7 +1,7 @@
 """`optikit report` and `optikit export`, which only read a store, and what `optikit run` ends with."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -121,7 +121,7 @@ def _present(conclusions: "Conclusions", out: Path | None, *, as_json: bool) -> 
 
 
 def _print_scenario(conclusions: "Conclusions", findings: "Findings") -> None:
-    from optikit.report import appraisal, tables, wording
+    from optikit.report import appraisal, headline, tables, wording
 
     scenario, best = findings.scenario, findings.recommendation
     name = f", scenario {scenario.name}" if len(conclusions.findings) > 1 else ""
@@ -135,6 +135,17 @@ def _print_scenario(conclusions: "Conclusions", findings: "Findings") -> None:
     if best is None:
         _paragraph(["No result: no evaluation succeeded.", *list(findings.failures)[:1]])
         return
+    heading = "Recommended" if best.pick.feasible else "Nothing meets the limits. Nearest"
+    _wrapped(f"{heading}: {wording.configuration(best.params)}", style="bold")
+    for each in headline.headlines(findings):
+        _wrapped(
+            f"{each.name}: {each.value} ({'; '.join(filter(None, [each.spread, each.basis]))})", style=None
+        )
+    say()
+    _paragraph(best.notes)
+    _print(appraisal.references(best.appraisal))
+    for warning in best.warnings:
+        _paragraph([f"Warning: {warning}"], style="yellow")
     for table in (tables.bests(findings), tables.configurations(findings), tables.medians(findings)):
         _print(table)
     if failures := findings.failures:
@@ -143,17 +154,18 @@ def _print_scenario(conclusions: "Conclusions", findings: "Findings") -> None:
     _paragraph(findings.caveats)
     if len(findings.standings) > 1:
         _paragraph([findings.verdict.text], style="bold")
-    heading = "Recommended" if best.pick.feasible else "Nothing meets the limits. Nearest"
-    _wrapped(f"{heading}: {wording.configuration(best.params)}", style="bold")
-    _paragraph(best.notes or [f"Its score is {wording.number(best.pick.as_json()['score'])}."])
-    _print(appraisal.references(best.appraisal))
-    for warning in best.warnings:
-        _paragraph([f"Warning: {warning}"], style="yellow")
 
 
 def _print(table: "Table | None") -> None:
+    from optikit.report.wording import configuration
+
     if table:
-        print_table(table.header, table.rows, title=table.title)
+        room = max(console().width - max(len(str(row[0])) for row in [table.header, *table.rows]) - 3, 20)
+        rows = [
+            [_folded(configuration(cell), room) if isinstance(cell, Mapping) else cell for cell in row]
+            for row in table.rows
+        ]
+        print_table(table.header, rows, title=table.title)
         say()
 
 
@@ -166,6 +178,16 @@ def _paragraph(sentences: Sequence[str], *, style: str | None = None) -> None:
 def _wrapped(text: str, *, style: str | None) -> None:
     """Lines are broken for a terminal only, so that a sentence in a log can be searched for."""
     if (terminal := console()).is_terminal:
-        width = min(terminal.width, _LINE_WIDTH)
-        text = textwrap.fill(text, width, break_long_words=False, break_on_hyphens=False)
+        text = _folded(text, min(terminal.width, _LINE_WIDTH))
     say(text, style=style)
+
+
+def _folded(text: str, width: int) -> str:
+    """A word too long for a line, such as a priority, breaks after a comma and so never inside a number."""
+    lines = []
+    for line in textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False):
+        while len(line) > width and (cut := line.rfind(",", 0, width) + 1):
+            lines.append(line[:cut])
+            line = line[cut:]
+        lines.append(line)
+    return "\n".join(lines)

@@ -8,10 +8,18 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
+
+from optikit.core.stopwatch import PAUSES
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _PACKAGE = Path(__file__).parents[1]
 _ROOT = _PACKAGE.parent
+
+# numba holds this lock while it compiles, and while it loads what it has cached.
+_COMPILING = event.TimingListener()
+event.register("numba:compiler_lock", _COMPILING)
+PAUSES.append(lambda: _COMPILING.duration if _COMPILING.done else 0.0)
 
 
 def compiled(**options: Any) -> Callable[[_Function], _Function]:

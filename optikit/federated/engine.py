@@ -1,7 +1,6 @@
 """The one loop that trains under every protocol, and can pause after any round and go on from there."""
 
 import math
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 
 from optikit.cache.checkpoints import DamagedCheckpointError, pack, storable, unpack
 from optikit.core.errors import InputError
+from optikit.core.stopwatch import Stopwatch
 from optikit.data.samples import FederatedData, Samples
 from optikit.federated.scoring import Scorer, diverged, padded
 from optikit.federated.servers import Moments, Server, ServerSettings
@@ -81,7 +81,7 @@ class TrainedModel(Generic[ProtocolState]):
     weights: dict[str, NDArray[Any]]  # keyed as the plain torch module's state_dict
     test: dict[str, float]
     state: ProtocolState
-    seconds: float  # with those spent before the checkpoint
+    seconds: float  # in its rounds, with those before the checkpoint
     checkpoint: bytes | None  # None if the user's module keeps state that none can hold
     predictions: Floats | None = None
 
@@ -115,17 +115,18 @@ def train(
     Only a `final` training sees the test samples. The last model also answers the inputs in `predict`.
     """
     _check_data(data)
-    started = time.perf_counter()
+    stopwatch = Stopwatch()
     with open_trainer(model, training, data, seed) as trainer:
         batches = BatchStream(data.client_rows, training.batch_size, seed)
         server = Server(training.cloud(), trainer)
         protocol = plug_in(Federation(data, trainer, batches, server, Scorer(trainer, data, training), seed))
         progress = _resumed(checkpoint, protocol.federation) or _Progress(protocol.init())
         while progress.state.stopped_by is None and progress.state.rounds < (rounds or math.inf):
-            _advance(protocol, progress)
+            with stopwatch.lap():
+                _advance(protocol, progress)
 
         progress.steps, progress.trainer = batches.position, trainer.snapshot()
-        progress.seconds += time.perf_counter() - started
+        progress.seconds += stopwatch.seconds
         weights, length = protocol.model(progress.state), 0 if protocol.ends_itself else rounds
         return TrainedModel(
             curves={name: padded(curve, length) for name, curve in progress.curves.items()},

@@ -64,6 +64,7 @@ class Description:
     facts: Mapping[str, float | str | None] = field(default_factory=dict)
     charts: Sequence[Curve | Bars] = ()
     close_up: Sequence[Curve | Bars | Gantt] = ()
+    bottleneck: str | None = None  # a sentence on what makes it take as long as it does
 
 
 def learning_curves(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from optikit.report.wording import Cell, Table, counted, listed, setting
 from optikit.space import Params, Space
@@ -27,7 +27,7 @@ def _behind(appraisal: Json) -> Iterator[str]:
     def beside(score: float) -> str:
         samples, figures = (
             appraisal["samples"],
-            f"test {_metric(appraisal)} {_shown(ours)} against {_shown(score)}",
+            f"test {metric_name(appraisal)} {_shown(ours)} against {_shown(score)}",
         )
         close = appraisal["metric"] == "accuracy" and abs(score - ours) < 2 * math.sqrt(
             ours * (1 - ours) / samples
@@ -67,20 +67,33 @@ def _at_edges(space: Space, params: Params, searched: Sequence[str]) -> list[str
 def references(appraisal: Json | None) -> Table | None:
     if not appraisal:
         return None
-    known, alone = appraisal["references"], appraisal["references"]["alone"]
-    rows: list[list[Cell]] = [
-        ["the recommendation", appraisal["score"]],
-        [_majority(appraisal), known["majority"]],
-        *(
-            [f"centralised {_method(b)}", b["test"]]
-            for b in (known["centralised"], known["longer_windows"])
-            if b
-        ),
-        [f"a client alone: the median of {alone['clients']}", alone["median"]],
-        [f"a client alone: the best of {alone['clients']}", alone["best"]],
-    ]
+    rows: list[list[Cell]] = [["the recommendation", appraisal["score"]]]
+    rows += [[each.name, each.score] for each in rivals(appraisal)]
     title = f"Beside its references, on {counted(appraisal['samples'], 'test sample')}"
-    return Table(title, ["model", _metric(appraisal)], rows)
+    return Table(title, ["model", metric_name(appraisal)], rows)
+
+
+class Rival(NamedTuple):
+    name: str
+    score: float | None
+    outcome: str  # whether the recommendation "beats", "matches" or "trails" it
+
+
+def rivals(appraisal: Json) -> list[Rival]:
+    known, alone = appraisal["references"], appraisal["references"]["alone"]
+    baselines = filter(None, (known["centralised"], known["longer_windows"]))
+    scores = [
+        (_majority(appraisal), known["majority"]),
+        *((f"centralised {_method(each)}", each["test"]) for each in baselines),
+        (f"a client alone: the median of {alone['clients']}", alone["median"]),
+        (f"a client alone: the best of {alone['clients']}", alone["best"]),
+    ]
+    return [Rival(name, score, _outcome(appraisal["score"], score)) for name, score in scores]
+
+
+def _outcome(ours: float | None, theirs: float | None) -> str:
+    ours, theirs = (-math.inf if x is None or math.isnan(x) else x for x in (ours, theirs))
+    return "beats" if ours > theirs + _BEHIND else "trails" if ours < theirs - _BEHIND else "matches"
 
 
 def classes(appraisal: Json | None) -> Table | None:
@@ -99,17 +112,6 @@ def classes(appraisal: Json | None) -> Table | None:
     return Table("Each class, on the test data", ["class", *keys], rows)
 
 
-def confusions(appraisal: Json | None) -> list[Table]:
-    tables = []
-    for target in appraisal["targets"] if appraisal else ():
-        if target.get("confusion"):
-            names = [each["name"] for each in target["classes"]]
-            rows = [[name, *counts] for name, counts in zip(names, target["confusion"], strict=True)]
-            title = f"Confusion matrix of {target['name']}: rows are actual, columns predicted"
-            tables.append(Table(title, ["actual", *names], rows))
-    return tables
-
-
 def clients(appraisal: Json | None) -> Table | None:
     if not appraisal:
         return None
@@ -119,11 +121,11 @@ def clients(appraisal: Json | None) -> Table | None:
         for each in appraisal["clients"]
     ]
     where = "its test samples" if own else "test samples in its mix"
-    header = ["client", "training samples", f"{_metric(appraisal)} on {where}", "trained alone, on all"]
+    header = ["client", "training samples", f"{metric_name(appraisal)} on {where}", "trained alone, on all"]
     return Table("Each client", header, rows)
 
 
-def _metric(appraisal: Json) -> str:
+def metric_name(appraisal: Json) -> str:
     return "accuracy" if appraisal["metric"] == "accuracy" else "R²"
 
 

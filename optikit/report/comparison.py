@@ -1,6 +1,7 @@
 """Who wins, and how surely."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -36,6 +37,7 @@ class Verdict:
     text: str
     winner: str | None = None
     pairs: Sequence[Pair] = ()
+    order: Sequence[str] = ()  # the leader first; every table follows it
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,9 @@ def compare(results: Results, *, paired: bool = False) -> Verdict:
         results = _only(set.intersection(*map(set, results.values())), results)
     if len(results) < 2:
         finished = f"only {listed(list(results))} has" if results else "no optimizer has"
-        return Verdict("nothing to compare", f"Nothing to compare: {finished} finished runs.")
+        return Verdict(
+            "nothing to compare", f"Nothing to compare: {finished} finished runs.", order=[*results]
+        )
     seeds = min(map(len, results.values()))
     needed = statistics.seeds_needed(math.comb(len(results), 2), paired=paired)
     numbers = _as_numbers(results)
@@ -66,17 +70,18 @@ def compare(results: Results, *, paired: bool = False) -> Verdict:
     beaten = {
         label: [pair.worse for pair in pairs if pair.clear and pair.better == label] for label in results
     }
-    for label, others in beaten.items():
-        if len(others) == len(results) - 1:
-            return Verdict("winner", _win(label, others, pairs, seeds), label, pairs)
-    if seeds < needed and not any(beaten.values()):
+    defeats = Counter(pair.worse for pair in pairs if pair.clear)
+    order = sorted(numbers, key=lambda label: (defeats[label], *_typical(numbers[label])))
+    leader, basis = order[0], _basis(results)
+    if len(beaten[leader]) == len(results) - 1:
+        return Verdict("winner", _win(leader, beaten[leader], pairs, seeds) + basis, leader, pairs, order)
+    if seeds < needed and not defeats:
         text = (
             f"Too few seeds to tell: with {counted(seeds, 'seed')}, no test can separate {len(results)} "
             f"optimizers at a {ERROR_RATE:.0%} error rate. Run {needed} or more; 20 find smaller differences."
         )
-        return Verdict("too few seeds", text, pairs=pairs)
-    order = sorted(numbers, key=lambda label: (np.median(numbers[label]), numbers[label].mean()))
-    return Verdict("no clear winner", _draw(order, beaten, seeds), pairs=pairs)
+        return Verdict("too few seeds", text, None, pairs, order)
+    return Verdict("no clear winner", _draw(order, beaten, seeds) + basis, None, pairs, order)
 
 
 def compare_scenarios(scenarios: Sequence[Results]) -> Overall | None:
@@ -112,6 +117,20 @@ def _as_numbers(results: Results) -> dict[str, Floats]:
     feasible = all(violation == 0 for violation, _ in distinct)
     number = {rank: rank[1] if feasible else float(place) for place, rank in enumerate(distinct)}
     return {label: np.array([number[rank] for rank in ranks.values()]) for label, ranks in results.items()}
+
+
+def _typical(numbers: Floats) -> tuple[float, float]:
+    return (float(np.median(numbers)), float(numbers.mean())) if len(numbers) else (math.inf, math.inf)
+
+
+def _basis(results: Results) -> str:
+    """What the runs were ranked by, where that is more than their scores."""
+    missed = [violation > 0 for ranks in results.values() for violation, _ in ranks.values()]
+    if all(missed):
+        return " No run meets the limits, so this ranks how near they come, and not their scores."
+    if any(missed):
+        return " Runs that miss the limits rank behind all others, by how near they come."
+    return ""
 
 
 def _test_pairs(numbers: Mapping[str, Floats], paired: bool) -> list[Pair]:

@@ -1,25 +1,24 @@
 """All that is concluded from one store, under its own weights and limits or new ones, and its files."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from optikit.core.errors import InputError, NoResultError, unknown
+from optikit.core.errors import NoResultError
 from optikit.core.values import strict_json
 from optikit.objectives.limits import Limits
-from optikit.objectives.loss_time import Weights
+from optikit.report.commands import Commands
 from optikit.report.comparison import Overall, compare_scenarios
 from optikit.report.deliverables import replacing, scenario_folder, write_answer
 from optikit.report.findings import Findings
 from optikit.report.page import render_page
+from optikit.report.rescoring import rescore
 from optikit.report.wording import counted
 from optikit.study.answer import stored_answer, stored_model
 from optikit.study.execution import STORE_NAME
-from optikit.study.records import Floats, RunRecord, ScenarioRecord, StudyRecord, read_record
+from optikit.study.records import StudyRecord, read_record
 from optikit.study.store import Store
 
 PAGE = "report.html"
@@ -41,6 +40,7 @@ class Conclusions:
     findings: list[Findings]  # one for each scenario
     models: list[dict[str, Any] | None]  # likewise
     folder: Path
+    store: Path
 
     @classmethod
     def read(
@@ -53,13 +53,13 @@ class Conclusions:
             store.freeze()
             record = read_record(store)
             for stored in record.scenarios:
-                scenario = _rescore(stored, given, limits or {})
+                scenario = rescore(stored, given, limits or {})
                 rescored = (scenario.weights, scenario.limits) != (stored.weights, stored.limits)
                 findings.append(Findings.of(scenario, stored_answer(store, stored), rescored=rescored))
                 tested = (best := findings[-1].recommendation) and best.test is not None
                 models.append(stored_model(store, stored) if tested else None)
         folder = folder_of(store.path)
-        return cls(record, findings, models, folder / "rescored" if given or limits else folder)
+        return cls(record, findings, models, folder / "rescored" if given or limits else folder, store.path)
 
     @cached_property
     def overall(self) -> Overall | None:
@@ -111,7 +111,11 @@ class Conclusions:
         for position, (findings, model) in enumerate(zip(self.findings, self.models, strict=True)):
             own_folder = folder / scenario_folder(position, findings.scenario.name) if position else folder
             written += write_answer(findings, model, own_folder)
-        page = render_page(self.record, self.findings, self.overall, self.notes)
+        commands = [
+            Commands(self.record, findings, self.store, has_model=model is not None)
+            for findings, model in zip(self.findings, self.models, strict=True)
+        ]
+        page = render_page(self.record, self.findings, commands, self.overall, self.notes)
         with replacing(folder / PAGE) as draft:
             draft.write_text(page, encoding="utf-8", errors="backslashreplace")
         return written
@@ -124,51 +128,3 @@ class Conclusions:
             raise NoResultError("no result: no evaluation finished")
         count = sum(count for _, count in failures)
         raise NoResultError(f"no result: all {count:,} evaluations failed; the first: {failures[0][0]}")
-
-
-def _rescore(scenario: ScenarioRecord, weights: Mapping[str, float], limits: Limits) -> ScenarioRecord:
-    """Scored anew: `weights` replace the study's one by one, and `limits` metric by metric."""
-    metrics = dict.fromkeys(name for run in scenario.runs for name in run.metrics)
-    if all(len(run.errors) == len(run) for run in scenario.runs):
-        return scenario
-    for name in limits:
-        if name not in metrics:
-            raise unknown("metric", name, metrics, key="limits")
-    if weights and scenario.weights is None:
-        raise InputError("this study's objective has no loss and time to weigh", key=next(iter(weights)))
-    if weights and scenario.target:
-        raise InputError(
-            "this study's score is the time to its target, which has no weights", key=next(iter(weights))
-        )
-    new_weights = scenario.weights and replace(scenario.weights, **weights)
-    new_limits = {**scenario.limits, **limits}
-    runs = scenario.runs
-    if new_weights and new_weights != scenario.weights:
-        runs = [_reweigh(run, new_weights) for run in runs]
-    if new_limits != scenario.limits:
-        runs = [_limit(run, scenario.limits, new_limits) for run in runs]
-    return replace(scenario, runs=runs, weights=new_weights, limits=new_limits)
-
-
-def _reweigh(run: RunRecord, weights: Weights) -> RunRecord:
-    values = run.values.copy()
-    good = ~np.isnan(values)
-    if good.any():
-        pairs = zip(run.metrics["loss"][good].tolist(), run.metrics["time"][good].tolist(), strict=True)
-        values[good] = [weights.score(loss, time) for loss, time in pairs]
-    return replace(run, values=values, recommended=None)
-
-
-def _limit(run: RunRecord, old: Limits, new: Limits) -> RunRecord:
-    # A stored violation beyond what the old limits explain is the objective's own, and stays.
-    own = np.where(run.violations > _excess(run, old), run.violations, 0)
-    return replace(run, violations=np.maximum(own, _excess(run, new)), recommended=None)
-
-
-def _excess(run: RunRecord, limits: Limits) -> Floats:
-    """A trial that lacks a limited metric cannot be said to meet the limit."""
-    total = np.zeros(len(run))
-    for name, limit in limits.items():
-        column = run.metrics.get(name, np.full(len(run), np.nan))
-        total += np.where(np.isnan(column), np.inf, [limit.excess(value) for value in column.tolist()])
-    return total

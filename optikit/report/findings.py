@@ -3,11 +3,14 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any
 
 from optikit.report.comparison import Verdict, compare
+from optikit.report.expectations import ExpectedTest, expected_test
 from optikit.report.recommendation import Recommendation, recommend
 from optikit.report.standings import Standing
+from optikit.report.trials import Trials
 from optikit.report.wording import counted
 from optikit.study.records import ScenarioRecord
 
@@ -36,8 +39,25 @@ class Findings:
 
     @property
     def ranking(self) -> list[Standing]:
-        """The best median first."""
-        return sorted(self.standings, key=lambda s: (s.median is None, (s.median or 0) * s.runs[0].sign))
+        """In the verdict's order, and then those that have finished no run."""
+        places = {label: place for place, label in enumerate(self.verdict.order)}
+        return sorted(self.standings, key=lambda standing: places.get(standing.label, len(places)))
+
+    @cached_property
+    def trials(self) -> Trials:
+        return Trials(self.scenario.runs)
+
+    @cached_property
+    def winners_answer(self) -> Mapping[str, Any]:
+        """The stored answer, if it tells of the configuration that is recommended now."""
+        best, (run_id, row) = self.recommendation, self.answer.get("winner", (None, 0))
+        winners = [run.params(row) for run in self.scenario.runs if run.stored.id == run_id]
+        return self.answer if best and best.pick.params in winners else {}
+
+    @cached_property
+    def expected_test(self) -> ExpectedTest | None:
+        best = self.recommendation
+        return expected_test(best, self.winners_answer.get("by_seed", ())) if best else None
 
     @property
     def judged(self) -> bool:
@@ -86,7 +106,7 @@ class Findings:
         return Counter(error for run in self.scenario.runs for error in run.errors.values())
 
     def as_json(self) -> dict[str, Any]:
-        scenario = self.scenario
+        scenario, best = self.scenario, self.recommendation
         return {
             "name": scenario.name,
             "simulated": scenario.simulated,
@@ -94,7 +114,8 @@ class Findings:
             "limits": {name: limit.model_dump(exclude_none=True) for name, limit in scenario.limits.items()},
             "target": scenario.target and scenario.target.describe(),
             "time_unit": scenario.time_unit,
-            "best": self.recommendation and self.recommendation.as_json(),
+            "best": best
+            and best.as_json() | {"expected_test": self.expected_test and asdict(self.expected_test)},
             "verdict": asdict(self.verdict),
             "caveats": self.caveats,
             "optimizers": [standing.as_json() for standing in self.ranking],

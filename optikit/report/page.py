@@ -1,39 +1,49 @@
 """report.html: one file that needs no network."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
 from importlib.resources import files
 from typing import Any
 
 import jinja2
 
 from optikit.core.values import strict_json
-from optikit.report import appraisal, tables, wording
+from optikit.report import appraisal, bottlenecks, effects, headline, tables, wording
+from optikit.report.choices import packed_choices
+from optikit.report.commands import Commands
 from optikit.report.comparison import Overall
 from optikit.report.figures import Figure, figures_of
 from optikit.report.figures.drawing import palette
 from optikit.report.findings import Findings
 from optikit.study.records import StudyRecord
 
-_FIGURE_BYTES = 7_000_000  # later scenarios keep their tables alone; plotly.js takes 5 MB more
+# With plotly.js, which takes 4.8 MB, these keep a page under 10 MB.
+_TRIAL_BYTES = 2_500_000  # shared by the scenarios
+_FIGURE_BYTES = 1_500_000  # later scenarios keep their tables alone
 _SHOWN_APART = ("seed", "optimizer", "optimizer_settings", "parameter_order")
 
 
+@dataclass(frozen=True)
+class _Scenario:
+    findings: Findings
+    commands: Commands
+    outcomes: Sequence[effects.Outcome] = ()
+    figures: Mapping[str, list[Figure]] | None = None
+    choices: str = ""
+
+
 def render_page(
-    record: StudyRecord, findings: Sequence[Findings], overall: Overall | None, notes: Sequence[str]
+    record: StudyRecord,
+    findings: Sequence[Findings],
+    commands: Sequence[Commands],
+    overall: Overall | None,
+    notes: Sequence[str],
 ) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("optikit.report", "assets"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.globals.update(appraisal=appraisal, tables=tables, wording=wording, settings_of=_settings)
-    return environment.get_template("report.html.jinja").render(
+    return _template().render(
         record=record,
-        scenarios=list(zip(findings, _figures(findings), strict=True)),
+        scenarios=_scenarios(findings, commands),
         overall=overall,
         notes=notes,
         versions=_versions(record),
@@ -42,15 +52,42 @@ def render_page(
     )
 
 
-def _figures(findings: Sequence[Findings]) -> list[dict[str, list[Figure]] | None]:
-    colours = palette([standing.label for each in findings for standing in each.standings])
-    drawn: list[dict[str, list[Figure]] | None] = []
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("optikit.report", "assets"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(
+        appraisal=appraisal, bottlenecks=bottlenecks, effects=effects, headline=headline, tables=tables,
+        wording=wording, settings_of=_settings, source=_source,
+    )  # fmt: skip
+    return environment.get_template("report.html.jinja")
+
+
+def _source(path: str) -> str:
+    return files("optikit.report").joinpath("assets", path).read_text(encoding="utf-8")
+
+
+def _scenarios(every: Sequence[Findings], commands: Sequence[Commands]) -> list[_Scenario]:
+    colours = palette([standing.label for each in every for standing in each.standings])
+    scenarios: list[_Scenario] = []
     size = 0
-    for each in findings:
-        groups = figures_of(each, colours) if size < _FIGURE_BYTES else {}
-        size += sum(len(json.dumps(figure.plot)) for group in groups.values() for figure in group)
-        drawn.append(groups if size < _FIGURE_BYTES or not drawn else None)
-    return drawn
+    for findings, own in zip(every, commands, strict=True):
+        if findings.recommendation is None:
+            scenarios.append(_Scenario(findings, own))
+            continue
+        outcomes, is_first = effects.outcomes_of(findings), size == 0
+        groups = figures_of(findings, outcomes, colours) if size < _FIGURE_BYTES else {}
+        size += sum(len(figure.packed) for group in groups.values() for figure in group)
+        choices = packed_choices(findings, own, _TRIAL_BYTES // len(every))
+        scenarios.append(
+            _Scenario(findings, own, outcomes, groups if size < _FIGURE_BYTES or is_first else None, choices)
+        )
+    return scenarios
 
 
 def _versions(record: StudyRecord) -> dict[str, str]:

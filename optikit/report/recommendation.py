@@ -7,7 +7,6 @@ from typing import Any
 
 from optikit.report.appraisal import warnings_of
 from optikit.report.wording import (
-    configuration,
     counted,
     interval,
     limits_in_words,
@@ -21,6 +20,8 @@ from optikit.study.records import ScenarioRecord
 from optikit.study.shortlist import Pick, contenders
 
 Json = Mapping[str, Any]
+
+_WORTH_A_WORD = 0.001  # of the time
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,10 +94,12 @@ def recommend(scenario: ScenarioRecord, answer: Json | None, *, rescored: bool) 
     notes += timing_in_words(answer.get("timing"))
     if faster := answer["faster"]:
         saved = 1 - faster["time"] / winner.as_json()["metrics"]["time"]
-        notes.append(
-            f"The same model trains in {100 * saved:.2g}% less time with {configuration(faster['params'])}, "
-            "which the scheduler found afterwards."
-        )
+        if saved >= _WORTH_A_WORD:
+            notes.append(
+                f"The same model trains in {100 * saved:.2g}% less time with another "
+                f"{listed(list(faster['params']))}, which the scheduler found afterwards. best.json has it "
+                'under "faster".'
+            )
     shortened = winner.params | {
         k: x for k, x in answer.get("params", {}).items() if k == winner.run.rounds_param
     }

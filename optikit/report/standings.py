@@ -51,6 +51,10 @@ class Standing:
         return cls(runs[0].label, runs, complete, ranks, best, median, median_interval(scores), descriptions)
 
     @property
+    def violations(self) -> list[float]:
+        return [violation for violation, _ in self.ranks.values()]
+
+    @property
     def costs(self) -> dict[str, int]:
         """Summed over the seeds. `trainings` are those a run needed, and `trained` those it paid for."""
         runs = self.runs
@@ -72,6 +76,7 @@ class Standing:
         return {
             "label": self.label,
             "seeds": len(self.ranks),
+            "feasible_seeds": self.violations.count(0),
             "median": self.median,
             "interval": self.interval,
             "best": self.best and self.best.as_json(),

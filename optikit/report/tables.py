@@ -1,8 +1,12 @@
 """The tables that the page and the terminal share."""
 
+import math
+
+import numpy as np
+
 from optikit.report.findings import Findings
 from optikit.report.standings import Fact
-from optikit.report.wording import Cell, Table, configuration, interval, number
+from optikit.report.wording import Cell, Table, interval, number
 
 
 def bests(findings: Findings) -> Table:
@@ -12,7 +16,7 @@ def bests(findings: Findings) -> Table:
     for standing in findings.ranking:
         best = standing.best.as_json() if standing.best else {"score": None, "metrics": {}}
         mark = "" if best.get("feasible", True) else " (misses limits)"
-        outcome = [best["score"], *map(best["metrics"].get, metrics)]
+        outcome = [None if mark else best["score"], *map(best["metrics"].get, metrics)]
         rows.append([standing.label + mark, *outcome, *map(standing.costs.get, costs)])
     header = ["optimizer", "score", *metrics, *(name.replace("_", " ") for name in costs)]
     several = any(len(standing.runs) > 1 for standing in findings.standings)
@@ -22,22 +26,26 @@ def bests(findings: Findings) -> Table:
 
 
 def configurations(findings: Findings) -> Table:
-    rows = [[s.label, configuration(s.best.params) if s.best else "-"] for s in findings.ranking]
+    rows: list[list[Cell]] = [[s.label, s.best.params if s.best else "-"] for s in findings.ranking]
     return Table("", ["optimizer", "best configuration"], rows)
 
 
 def medians(findings: Findings) -> Table | None:
     if all(len(standing.ranks) < 2 for standing in findings.standings):
         return None
-    rows: list[list[Cell]] = [
-        [s.label, len(s.ranks), s.median, interval(s.interval)] for s in findings.ranking
-    ]
+    missed = any(any(standing.violations) for standing in findings.standings)
+    rows: list[list[Cell]] = []
+    for each in findings.ranking:
+        median = "misses limits" if each.median is not None and math.isinf(each.median) else each.median
+        nearness = [each.violations.count(0), float(np.median(each.violations or [math.nan]))]
+        rows.append([each.label, len(each.ranks), *nearness * missed, median, interval(each.interval)])
     title = (
         "What a typical run's recommendation scores on fresh seeds"
         if findings.judged
         else "What a typical run reaches"
     )
-    return Table(title, ["optimizer", "seeds", "median score", "95% interval"], rows)
+    limits = ["within limits", "median violation"] * missed
+    return Table(title, ["optimizer", "seeds", *limits, "median score", "95% interval"], rows)
 
 
 def pairs(findings: Findings) -> Table | None:
@@ -75,7 +83,7 @@ def finalists(findings: Findings) -> Table | None:
         mark = "" if fresh["feasible"] or fresh["score"] is None else " (misses limits)"
         outcome = [finalist["score"], scores + mark, fresh["score"], *map(fresh["metrics"].get, metrics)]
         trained = {name: value for name, value in finalist["params"].items() if name in loss_params}
-        rows.append([configuration(trained), *outcome])
+        rows.append([trained, *outcome])
     header = ["training", "score in the search", "on fresh seeds", "mean score", *metrics]
     return Table("The finalists, retrained on fresh seeds", header, rows) if rows else None
 

@@ -8,13 +8,20 @@ from optikit.objectives.limits import Limits
 from optikit.objectives.loss_time import Weights
 from optikit.objectives.target import Target
 
-Cell = str | float | None
+Cell = str | float | Mapping[str, Any] | None  # a mapping is a configuration
 
 
 class Table(NamedTuple):
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[Cell]]
+
+    @property
+    def numeric(self) -> list[bool]:
+        return [
+            not any(isinstance(row[column], str | Mapping) for row in self.rows)
+            for column in range(len(self.header))
+        ]
 
 
 def number(value: object) -> str:
@@ -27,7 +34,26 @@ def number(value: object) -> str:
 
 
 def interval(bounds: Sequence[float] | None) -> str:
-    return "-" if bounds is None else " to ".join(x if x != "-" else "no result" for x in map(number, bounds))
+    """An infinite end lies on the side of the runs that found nothing."""
+    known = [number(end) for end in bounds or () if math.isfinite(end)]
+    return f"{known[0]} or worse" if len(known) == 1 else " to ".join(known) or "-"
+
+
+def quality(metric: str, value: float | None) -> str:
+    """An accuracy in per cent, or an R²."""
+    if value is None or not math.isfinite(value):
+        return "-"
+    return f"{value:.1%}" if metric == "accuracy" else f"{value:.3f}"
+
+
+def with_unit(value: float | None, unit: str) -> str:
+    return f"{number(value)} {unit}".rstrip()
+
+
+def metric_title(name: str, time_unit: str) -> str:
+    if name == "time" and time_unit:
+        return time_unit if time_unit == "uploads" else f"simulated time ({time_unit})"
+    return "R²" if name == "r2" else name
 
 
 def counted(count: int, noun: str) -> str:
@@ -43,6 +69,15 @@ def setting(value: object) -> str:
     if isinstance(value, tuple | list):
         return ",".join(map(str, value))
     return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def spelled(value: object) -> str:
+    """A parameter's value for reading: a line may break between a list's items, and so never inside one."""
+    return ", ".join(map(str, value)) if isinstance(value, tuple | list) else setting(value)
+
+
+def spelled_out(params: Mapping[str, Any]) -> str:
+    return "; ".join(f"{name}\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}{spelled(x)}" for name, x in params.items())
 
 
 def configuration(params: Mapping[str, Any]) -> str:

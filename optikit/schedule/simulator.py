@@ -199,11 +199,12 @@ def timing_of(workload: Workload, priority: Priority) -> dict[str, Any]:
         draws = min(draws, max(workload.draws, _UPLOADS_FOR_THOSE // workload.uploads_in_a_draw))
         missed = 1 - int(workload.attendance(priority).sum()) / workload.uploads_in_a_draw
     times = workload.times(priority, draws)
-    median, p95 = np.quantile(times, [0.5, 0.95]).tolist()
+    p5, median, p95 = np.quantile(times, [0.05, 0.5, 0.95]).tolist()
     return {
         "unit": deployment.time_unit,
         "draws": draws,
         "mean": float(times.mean()),
+        "p5": p5,
         "median": median,
         "p95": p95,
         "missed": missed,

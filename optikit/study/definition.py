@@ -15,6 +15,7 @@ from optikit.config.settings import Settings
 from optikit.config.toml import read_toml
 from optikit.config.workspace import find_file, rooted
 from optikit.core.errors import InputError, UnknownNameError, located, unknown
+from optikit.core.values import plain
 from optikit.objectives.base import Objective
 from optikit.objectives.files import open_objective
 from optikit.objectives.limits import Limit, parse_limits
@@ -137,6 +138,7 @@ class Study:
     file: StudyFile
     scenarios: list[Scenario]
     plans: list[RunPlan]
+    origin: dict[str, Any]  # how it was asked for, as JSON, so that a report can offer it again
 
 
 def load_study(reference: str | Path, *, data: Any = None, changes: Mapping[str, Any] | None = None) -> Study:
@@ -146,6 +148,9 @@ def load_study(reference: str | Path, *, data: Any = None, changes: Mapping[str,
     entries = file.scenarios or [_DEFAULT_SCENARIO]
     if (runs := len(entries) * len(file.optimizers) * len(file.seeds)) > MAX_RUNS:
         raise InputError(f"a study may have {MAX_RUNS:,} runs, and this one has {runs:,}", file=path)
+    is_path = isinstance(data, str | Path)
+    origin = {"study": reference, "data": data if is_path else None, "changes": dict(changes or {})}
+    origin["whole"] = is_path or data is None  # a dataset in memory has no name to give
     if data is None and file.data is not None:
         data = path.parent / Path(file.data).expanduser()
     shared: dict[str, Any] = {}
@@ -161,7 +166,13 @@ def load_study(reference: str | Path, *, data: Any = None, changes: Mapping[str,
                 templates = list(_plans(file, scenario, path.parent))
                 plans += [replace(plan, seed=seed) for seed in seeds for plan in templates]
             scenarios.setdefault(entry.name, scenario)
-    return Study(path.stem, file, list(scenarios.values()), plans)
+    return Study(path.stem, file, list(scenarios.values()), plans, _as_typed(origin))
+
+
+def _as_typed(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(key): _as_typed(item) for key, item in value.items()}
+    return str(value) if isinstance(value, Path) else plain(value)
 
 
 @contextmanager

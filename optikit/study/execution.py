@@ -62,4 +62,5 @@ def _outline(study: Study) -> dict[str, Any]:
         }
         for scenario in study.scenarios
     }
-    return {"name": study.name, "file": study.file.model_dump(mode="json"), "scenarios": scenarios}
+    file = study.file.model_dump(mode="json")
+    return {"name": study.name, "file": file, "scenarios": scenarios, "origin": study.origin}

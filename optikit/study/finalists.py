@@ -48,7 +48,9 @@ class FinalistCheck:
         answer["entries"] = self._describe_entries()
         model = None
         if winner:
-            answer["close_up"] = [told["close_up"] for told in self._describe([winner], close_up=True)]
+            close_up = self._describe([winner], close_up=True)
+            answer["close_up"] = [told["close_up"] for told in close_up]
+            answer["bottleneck"] = close_up[0]["bottleneck"] if close_up else None
             answer["faster"] = self._faster(winner)
             if name := "params" in answer and self._configuration(winner)[0].rounds_param:
                 self._shortened[winner] = {key: x for key, x in answer["params"].items() if key == name}
@@ -58,6 +60,7 @@ class FinalistCheck:
             if self._may_train and (winner.feasible or not winner.run.stored.format_1):
                 tested, model = self._test(winner)
                 answer |= tested
+            answer["by_seed"] = self._by_seed(winner, answer)
         return plain({**answer, **self._retraining.costs}), model
 
     def _test(self, winner: Pick) -> tuple[Json, Json | None]:
@@ -66,11 +69,27 @@ class FinalistCheck:
             return {"test": None, "test_error": done.error}, None
         objective, params = self._configuration(winner)
         job = objective.job(params, winner.seed, final=True)
-        test = {k.removeprefix("test_"): x for k, x in done.training.metrics.items() if k.startswith("test_")}
         appraisal = None if winner.run.stored.format_1 else appraise(objective, job, weights)
         model = model_document(objective, job, weights) | {"feasible": winner.feasible}
         model["blueprint"] = blueprint(objective, params, winner.seed, done.training)
-        return {"test": test, "test_error": None, "appraisal": appraisal}, model
+        return {"test": _test_scores(done.training), "test_error": None, "appraisal": appraisal}, model
+
+    def _by_seed(self, winner: Pick, answer: Json) -> list[Json]:
+        """The winner under its fresh seeds, or else the study's own. Those of its estimate are tested too."""
+        tested = [] if winner.run.stored.format_1 else self._retraining.estimating_seeds
+        finals = dict(zip(tested, self._train([(winner, seed, True) for seed in tested]), strict=True))
+        choosing = answer["finalists"][0]["fresh"]["seeds"] if answer["finalists"] else []
+        own = [winner.training_seed, *(run.stored.definition["training_seed"] for run in self._scenario.runs)]
+        objective, params = self._configuration(winner)
+        told = []
+        for seed in list(dict.fromkeys([*tested, *choosing] or own))[:_MAX_DESCRIBED_SEEDS]:
+            key = objective.loss.key(objective.job(params, seed))
+            if training := objective.table.get(key):
+                time = objective.assemble(training, key, objective.time_of(params, seed)).metrics["time"]
+                test = _test_scores(final) if seed in finals and (final := finals[seed].training) else None
+                charts = asdict(objective.describe(params, training, seed=seed))["charts"]
+                told.append({"seed": seed, "time": time, "test": test, "charts": charts})
+        return told
 
     def _faster(self, winner: Pick) -> Json | None:
         """Time-only parameters that beat the winner's own. They cost no training, and change no loss."""
@@ -119,6 +138,10 @@ class FinalistCheck:
     def _configuration(self, pick: Pick) -> tuple[FederatedObjective, Params]:
         objective = self._objectives[pick.run.label, pick.run.stored.seed]
         return objective, pick.run.params(pick.row, objective.space) | self._shortened.get(pick, {})
+
+
+def _test_scores(training: Training) -> dict[str, float]:
+    return {name.removeprefix("test_"): x for name, x in training.metrics.items() if name.startswith("test_")}
 
 
 def model_document(objective: FederatedObjective, job: Job, weights: bytes) -> Json:

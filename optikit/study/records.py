@@ -151,6 +151,7 @@ class StudyRecord:
     file: dict[str, Any]  # empty for the store of a single `minimize`
     scenarios: list[ScenarioRecord]
     dropped: int  # stored runs that the study no longer asks for
+    origin: dict[str, Any]  # the study, data and changes that it was run with; empty if that is not known
 
 
 def read_record(store: Store) -> StudyRecord:
@@ -159,14 +160,14 @@ def read_record(store: Store) -> StudyRecord:
     if study is None:
         runs = [read_run(store, run) for run in stored.values()]
         scenarios = [_scenario("default", runs, len(runs), runs[0].stored.state, {})] if runs else []
-        return StudyRecord(store.path.stem, {}, scenarios, 0)
+        return StudyRecord(store.path.stem, {}, scenarios, 0, {})
     file = study["file"]
     entries = list(product([entry["label"] or entry["name"] for entry in file["optimizers"]], file["seeds"]))
     scenarios = []
     for name, facts in study["scenarios"].items():
         runs = [read_run(store, run) for entry in entries if (run := stored.pop((name, *entry), None))]
         scenarios.append(_scenario(name, runs, len(entries), file, facts))
-    return StudyRecord(study["name"], file, scenarios, len(stored))
+    return StudyRecord(study["name"], file, scenarios, len(stored), study.get("origin", {}))
 
 
 def read_run(store: Store, stored: StoredRun) -> RunRecord:

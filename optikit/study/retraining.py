@@ -33,6 +33,7 @@ class Retraining:
         self._dispatcher = dispatcher
         self.may_train = len(scenario.complete) == scenario.planned
         self.costs = Counter(trainings=0, trained=0)
+        self.estimating_seeds: list[int] = []  # those behind the winner's estimate
         self._unused = self._unused_seeds()
         # A study from format 1 was answered without further seeds, and running it again must train nothing.
         self._may_go_further = not any(run.stored.format_1 for run in scenario.runs)
@@ -64,6 +65,7 @@ class Retraining:
             if not self._may_go_further:
                 return winner, answer
             (fresh,), earlier = self._evaluate([(winner, further)]), fresh
+        self.estimating_seeds = further if earlier else seeds
         estimate = Estimate.of(fresh, earlier, targeted=self._scenario.target is not None)
         answer["estimate"] = {**estimate._asdict(), "seeds": len(fresh)}
         if self._scenario.target:

@@ -1,5 +1,8 @@
 """Small studies to report on."""
 
+import base64
+import gzip
+import html
 import json
 import re
 
@@ -26,6 +29,14 @@ weighed = ok.LossTimeObjective(
     loss=lambda params: {"loss": 1 / params["width"], "accuracy": params["width"] / 10},
     loss_params=["width"],
     time=lambda params: 10 * params["width"] + params["slack"],
+    time_scale=100,
+)
+
+queued = ok.LossTimeObjective(
+    {"width": ok.Int(1, 12), "order": ok.Permutation(6)},
+    loss=lambda params: {"loss": 1 / params["width"], "accuracy": params["width"] * 5 % 12 / 12},
+    loss_params=["width"],
+    time=lambda params: 10 * params["width"] + sum(i * x for i, x in enumerate(params["order"])),
     time_scale=100,
 )
 """
@@ -73,9 +84,22 @@ def scenario(results):
     return results.summary()["scenarios"][0]
 
 
+def unpacked(text):
+    return json.loads(gzip.decompress(base64.b64decode(text)))
+
+
+def plots(page):
+    """Each figure's traces and layout, by its title. Of two with one title, the later."""
+    pattern = r'<h3>([^<]*)</h3>(?:(?!</figure>).)*<script type="text/plain">(.*?)</script>'
+    body = page.read_text().partition("<footer>")[0]
+    found = (re.search(pattern, figure, re.S) for figure in body.split("<figure")[1:])
+    return {html.unescape(each[1]): unpacked(each[2]) for each in found if each}
+
+
 def figures(page):
-    """Each figure's traces, by its title."""
-    found = re.findall(
-        r'<h4>(.*?)</h4>.*?<script type="application/json">(.*?)</script>', page.read_text(), re.S
-    )
-    return {title: json.loads(plot)["data"] for title, plot in found}
+    return {title: plot["data"] for title, plot in plots(page).items()}
+
+
+def choices(page):
+    """The trials that the page holds of its first scenario."""
+    return unpacked(re.search(r'class="choices">(.*?)</script>', page.read_text())[1])

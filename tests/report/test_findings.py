@@ -1,14 +1,14 @@
 import json
 import math
+import re
 import shutil
 from dataclasses import replace
 
-import numpy as np
 import pytest
 
 import optikit as ok
 from optikit.study.store import Store
-from tests.report.support import figures, run, scenario
+from tests.report.support import figures, plots, run, scenario
 
 GRID = 'optimizers = ["grid"]\nbudget = 16'
 RACE = 'optimizers = ["random", "pso"]\nseeds = 6\nbudget = 200'
@@ -25,7 +25,7 @@ def test_a_clearly_better_optimizer_is_found(tmp_path):
     lines = [
         t for t in figures(tmp_path / "out/report.html")["Best score against evaluations"] if "zorder" in t
     ]
-    assert {line["name"]: line["y"][-1] for line in lines} == pytest.approx(medians.to_dict())
+    assert {line["label"]: line["y"][-1] for line in lines} == pytest.approx(medians.to_dict())
     assert all(line["y"] == sorted(line["y"], reverse=True) for line in lines)
 
 
@@ -37,14 +37,44 @@ def test_maximising_turns_everything_round(tmp_path):
     assert found["verdict"]["pairs"][0]["better"] == found["optimizers"][0]["label"]
 
 
-def test_the_front_and_the_map_show_the_true_values(tmp_path):
-    run(tmp_path, "weighed", GRID)
-    drawn = figures(tmp_path / "out/report.html")
-    _, front, star = drawn["Loss against time"]
-    assert front["x"] == [80, 70, 60, 50, 40, 30, 20, 10]
-    assert "width = 8<br>slack = 0" in front["hovertext"][0]
-    assert star["x"] == [50]
-    assert drawn["The lowest loss over width"][0]["y"] == pytest.approx(1 / np.arange(1, 9))
+@pytest.mark.parametrize("limit", [-4.9, -4.5, -3])
+def test_verdict_tables_and_figure_agree_when_runs_miss_the_limits(tmp_path, optikit, limit):
+    entries = '[{ name = "random", label = "far", space = { x = { low = -4 } } }, { name = "random", label = "near", space = { x = { low = -4.8, high = -4.1 } } }]'  # noqa: E501
+    run(tmp_path, "bowl", f"optimizers = {entries}\nseeds = 8\nbudget = 3")
+    output = optikit("report", tmp_path / "out", "--at-most", f"cost={limit}")[1]
+    found = scenario(ok.read_study(tmp_path / "out", limits={"cost": {"max": limit}}))
+    leader = found["verdict"]["winner"] or found["verdict"]["order"][0]
+    assert leader == "near" or limit == -3
+    assert [entry["label"] for entry in found["optimizers"]] == found["verdict"]["order"]
+    assert [line.split()[0] for line in output.splitlines() if line.startswith(("near", "far"))][:6:2] == [
+        leader
+    ] * 3
+    assert not re.search(r"\binf\b|\bnan\b", output)
+    assert ("No run meets the limits" in output) == (limit == -4.9)
+    ended = plots(tmp_path / "out/rescored/report.html")["Where the runs ended"]
+    assert ended["layout"]["yaxis"]["names"] == found["verdict"]["order"]
+
+
+def test_an_unbounded_interval_runs_off_the_figure(tmp_path):
+    found = scenario(run(tmp_path, "bowl", RACE, budget=2, limits={"cost": {"max": -1}}))
+    assert any(entry["interval"][0] and entry["interval"][1] is None for entry in found["optimizers"])
+    page = tmp_path / "out/report.html"
+    assert " or worse</td>" in page.read_text()
+    drawn = plots(page)
+    traces = drawn["Where the runs ended"]["data"]
+    scores = [
+        x
+        for t in traces
+        if t.get("reads") == ""
+        for x, off in zip(t["x"], t["offScale"], strict=True)
+        if not off
+    ]
+    open_ended = [t for t in traces if t.get("reads") == "95% interval" and t["marker"]["size"] == [0, 11]]
+    assert open_ended
+    assert all(t["x"][0] <= max(scores) < t["x"][1] for t in open_ended)
+    curves = drawn["Best score against evaluations"]
+    tops = [y for trace in curves["data"] if "fill" in trace for y in trace["y"]]
+    assert max(tops) == pytest.approx(curves["layout"]["yaxis"]["range"][1])
 
 
 def test_new_weights_give_what_a_new_study_would(tmp_path):

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import optikit as ok
 from optikit.space.files import described_space, override_space, space_from_table
-from tests.report.support import FEDERATED, figures
+from tests.report.support import FEDERATED, plots
 
 FILE = """
 decay = { type = "fixed", value = 0.5, when = { schedule = "step" } }
@@ -211,8 +211,8 @@ def test_a_study_s_files_leave_out_what_is_inactive(optikit, tmp_path):
     assert (trials["momentum"].notna() == (trials["method"] == "momentum")).all()
     assert (trials["decay"].notna() == (trials["schedule"] == "step")).all()
     assert set(trials["warm_up"].dropna()) == {"1", "2", "3"}
-    assert '"inactive"' in (page := tmp_path / "out" / "report.html").read_text()
-    assert any(" and " in title for title in figures(page))
+    maps = [plot["layout"] for title, plot in plots(tmp_path / "out/report.html").items() if " and " in title]
+    assert any("inactive" in layout[axis]["names"] for layout in maps for axis in ("xaxis", "yaxis"))
 
     def evaluated(*params):
         _, output, notes = optikit("eval", "score.toml", "--json", *(f"--param={one}" for one in params))

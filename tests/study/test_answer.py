@@ -43,10 +43,14 @@ def test_finalists_are_retrained_and_only_the_winner_is_tested(tmp_path, trainin
     summary = run(tmp_path, "federated", STUDY).summary()
     best, searched = summary["scenarios"][0]["best"], summary["costs"]["trained"]
     choosing, estimating = ([(seed, False), (seed + 1, False)] for seed in (1_000_000, 1_000_002))
-    assert trainings == [(None, False)] * searched + choosing * 3 + estimating + [(None, True)]
-    assert summary["costs"]["answer_trained"] == 9
+    tested = [(None, True), *((seed, True) for seed, _ in estimating)]
+    assert trainings == [(None, False)] * searched + choosing * 3 + estimating + tested
+    assert summary["costs"]["answer_trained"] == 11
     further = [ok.load_objective(tmp_path / "federated.toml", training_seed=seed) for seed, _ in estimating]
     assert best["expected"] == pytest.approx(sum(each(best["params"]) for each in further) / 2)
+    finals = [each.loss.train(each.job(best["params"], final=True)) for each in further]
+    accuracies = [each.metrics["test_accuracy"] for each in finals]
+    assert best["expected_test"]["value"] == pytest.approx(sum(accuracies) / 2)
     finalists = [best, *best["runners_up"]]
     assert len({(each["params"]["edge_rounds"], each["params"]["local_steps"]) for each in finalists}) == 3
     assert best["fresh"]["score"] == min(each["fresh"]["score"] for each in finalists)
@@ -151,5 +155,5 @@ def test_a_configuration_under_several_training_seeds_stands_with_its_median(tmp
     medians = results.to_dataframe().groupby("optimizer")[["value", "loss"]].median()
     assert scenario(results)["best"]["score"] == medians.value.min()
     curves = figures(tmp_path / "out/report.html")["Validation loss against global rounds"]
-    ends = {line["name"]: line["y"][-1] for line in curves if "zorder" in line}
+    ends = {line["label"]: line["y"][-1] for line in curves if "zorder" in line}
     assert ends == pytest.approx(medians.loss.to_dict())

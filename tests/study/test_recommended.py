@@ -221,4 +221,4 @@ def test_a_study_compares_an_own_class_by_recommendations_and_leads_with_the_est
     assert best["expected"] != best["fresh"]["score"]
     for standing in ok.read_study(tmp_path / "out").summary()["scenarios"][0]["optimizers"]:
         assert standing["best"]["score"] < -0.5 < standing["median"]
-    assert "expected score" in (tmp_path / "out" / "report.html").read_text()
+    assert "Expected score" in (tmp_path / "out" / "report.html").read_text()

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from optikit.cache.table import Training
+from optikit.federated.asynchronous.rounds import Fleet
+from optikit.federated.asynchronous.settings import AsynchronousSettings
 from optikit.federated.engine import STOPS
 from optikit.objectives.charts import Bars, Curve, Description
 
@@ -18,6 +20,22 @@ def describe_run(
         Bars("Uploads for each client", "uploads", uploads),
     ]
     return Description(_facts(training, time_unit, has_target), charts)
+
+
+def bottleneck_of(fleet: Fleet, settings: AsynchronousSettings, names: Sequence[str], unit: str) -> str:
+    """Each client works at its own pace, so the slowest is the one whose data is heard least."""
+    cycles = {
+        client: settings.local_steps * fleet.step_time[client] + fleet.upload_time[client]
+        for client in fleet.taking_part(settings)
+    }
+    slowest = max(cycles, key=cycles.__getitem__)
+    uploading = fleet.upload_time[slowest] / (cycles[slowest] or 1)
+    doing = "on its link" if uploading >= 0.5 else "in local steps"
+    return (
+        f'The bottleneck is the client "{names[slowest]}": an update takes it {cycles[slowest]:,.4g} {unit}, '
+        f"{max(uploading, 1 - uploading):.0%} of that {doing}. The fastest of the {len(cycles):,} that take "
+        f"part needs {min(cycles.values()):,.4g} {unit}."
+    )
 
 
 def _facts(training: Training, time_unit: str, has_target: bool) -> dict[str, float | str | None]:

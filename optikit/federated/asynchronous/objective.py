@@ -1,7 +1,7 @@
 """The asynchronous objective: loss against the simulated time, or the uploads, that a training takes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, astuple
+from dataclasses import asdict, astuple, replace
 from os import PathLike, fspath
 from typing import Any, Literal, NamedTuple
 
@@ -12,7 +12,7 @@ from optikit.core.errors import InputError, located
 from optikit.core.evaluation import Evaluation
 from optikit.data import Dataset
 from optikit.data.settings import PartitionSettings
-from optikit.federated.asynchronous.charts import describe_run
+from optikit.federated.asynchronous.charts import bottleneck_of, describe_run
 from optikit.federated.asynchronous.rounds import Asynchronous, AsynchronousState, Fleet
 from optikit.federated.asynchronous.settings import AsynchronousSettings
 from optikit.federated.deployments import Clock, DeploymentSettings, step_cost
@@ -122,10 +122,10 @@ class AsynchronousObjective(FederatedObjective):
     def describe(
         self, params: Params, training: Training, *, seed: int | None = None, close_up: bool = False
     ) -> Description:
-        target = self.loss.settings(params)[1].target_loss
-        return describe_run(
-            training, self.loss.client_names, self.loss_on, self._clock_unit, target is not None
-        )
+        (model, settings), names, unit = self.loss.settings(params), self.loss.client_names, self._clock_unit
+        description = describe_run(training, names, self.loss_on, unit, settings.target_loss is not None)
+        fleet = self.loss.featured(params).fleet(model, settings)
+        return replace(description, bottleneck=bottleneck_of(fleet, settings, names, unit))
 
 
 class _MostCost:

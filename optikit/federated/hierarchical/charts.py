@@ -24,15 +24,16 @@ def schedule_charts(workload: Workload, priority: Sequence[int]) -> list[Bars | 
         f"simulated time of the whole training ({deployment.time_unit})",
         _times(workload, priority),
     )
-    if workload.edge_rounds * workload.rounds.shape[1] > _MAX_UPLOADS_DRAWN:
+    if not (drawn := _MAX_UPLOADS_DRAWN // workload.rounds.shape[1]):
         return [totals]
     first_round = workload.on(deployment, global_rounds=1)
-    spans = spans_of(first_round, priority)
+    spans, is_whole = spans_of(first_round, priority), drawn >= workload.edge_rounds
+    part = "global round" if is_whole else "edge round" if drawn == 1 else f"{drawn} edge rounds"
     gantt = Gantt(
-        "The recommended schedule's first global round" + ", in one draw" * deployment.varies,
+        f"The recommended schedule's first {part}" + ", in one draw" * deployment.varies,
         f"simulated time ({deployment.time_unit})",
-        *_rows_and_blocks(deployment, spans),
-        {} if deployment.varies else _times(first_round, priority),
+        *_rows_and_blocks(deployment, [span for span in spans if span.edge_round < drawn]),
+        _times(first_round, priority) if is_whole and not deployment.varies else {},
     )
     return [gantt, totals]
 

@@ -1,6 +1,7 @@
 """A wireless training's rounds as totals and as charts."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
@@ -53,7 +54,21 @@ def describe_rounds(curves: Curves, target: Target | None, outcomes: Sequence[Ou
         Curve("Frequency chosen", "round", "mean MHz", rounds, curves["frequency_mhz"], steps=True),
     ]
     close_up = [_timeline(outcomes[:_ROUNDS_IN_CLOSE_UP])] if outcomes else []
-    return Description(_facts(totals(curves, target), target), [*learning, *charts], close_up)
+    bottleneck = _bottleneck(outcomes) if outcomes else None
+    return Description(_facts(totals(curves, target), target), [*learning, *charts], close_up, bottleneck)
+
+
+def _bottleneck(outcomes: Sequence[Outcome]) -> str:
+    """A round lasts until its last upload ends, so that client's time is the round's."""
+    last = [int(np.argmax(each.compute_times + each.upload_times)) for each in outcomes]
+    pairs = list(zip(outcomes, last, strict=True))
+    uploading = sum(each.upload_times[at] for each, at in pairs) / sum(each.time for each in outcomes)
+    client, rounds = Counter(int(each.links.clients[at]) for each, at in pairs).most_common(1)[0]
+    cause, doing = ("the radio", "uploading") if uploading >= 0.5 else ("computing", "in local steps")
+    return (
+        f"The bottleneck is {cause}: a round's last client spends {max(uploading, 1 - uploading):.0%} of its "
+        f"time {doing}. Client {client} is the last most often, in {rounds} of {len(outcomes)} rounds."
+    )
 
 
 def _facts(metrics: Mapping[str, float], target: Target | None) -> dict[str, float | None]:

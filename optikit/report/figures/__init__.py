@@ -1,22 +1,30 @@
-"""A scenario's figures, as the JSON that plotly.js draws."""
+"""A scenario's figures, as the JSON that the page hands to plotly.js."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from optikit.report.figures import described, landscape, progress, tradeoff
+from optikit.report.effects import Outcome
+from optikit.report.figures import described, landscape, progress, scores
 from optikit.report.figures.drawing import Figure
 from optikit.report.findings import Findings
 
 __all__ = ["Figure", "figures_of"]
 
 
-def figures_of(findings: Findings, colours: Mapping[str, str]) -> dict[str, list[Figure]]:
-    """By section of the page. A figure that would have nothing to show is left out."""
-    if findings.recommendation is None:
-        return {}
-    sections = {
-        "comparison": [progress.final_scores(findings, colours), *progress.best_so_far(findings, colours)],
-        "space": [tradeoff.pareto_front(findings), *landscape.maps(findings)],
-        "trainings": described.compared(findings, colours),
+def figures_of(
+    findings: Findings, outcomes: Sequence[Outcome], colours: Mapping[str, str]
+) -> dict[str, list[Figure]]:
+    """By part of the page. A figure that would have nothing to show is left out."""
+    assert findings.recommendation
+    appraisal, several = findings.recommendation.appraisal, len(findings.standings) > 1
+    learning, rounds = described.over_seeds(findings)
+    parts: dict[str, Sequence[Figure | None]] = {
+        "learning": learning,
+        "test": scores.by_class(appraisal) + scores.by_client(appraisal) if appraisal else [],
+        "effects": landscape.effects(findings, outcomes),
+        "pairs": landscape.maps(findings),
         "close_up": described.close_up(findings),
+        "rounds": rounds,
+        "search": [progress.final_scores(findings, colours), *progress.best_so_far(findings, colours)],
+        "trainings": described.compared(findings, colours) if several or not learning else [],
     }
-    return {name: [figure for figure in figures if figure] for name, figures in sections.items()}
+    return {name: [figure for figure in figures if figure] for name, figures in parts.items()}

@@ -11,35 +11,37 @@ from optikit.report.figures.drawing import (
     COLOURS,
     CURVE_POINTS,
     DASHES,
-    MUTED,
+    INK,
+    TINT,
     Figure,
     Trace,
     axis,
-    drawn_values,
     figure,
-    median_with_band,
+    fix_range,
+    level_line,
+    medians_with_bands,
     named_axis,
     numbers,
     progress_axis,
-    text,
-    thinned,
-    value_axis,
+    series,
 )
 from optikit.report.findings import Findings
-from optikit.report.wording import number
+from optikit.report.trials import thinned
+from optikit.report.wording import metric_title, number
 from optikit.study.records import Floats
+from optikit.study.shortlist import contenders
 
 Chart = Mapping[str, Any]
 Charts = Mapping[str, Sequence[Chart]]  # one title's charts: for each label, one for each seed
 
 _ACTIVITY_COLOURS = {
-    "download": "#009e73",
-    "compute": "#56b4e9",
-    "wait": "#d9dde3",
-    "upload": "#d55e00",
-    "aggregate": "#1c2430",
+    "download": COLOURS[2],
+    "compute": COLOURS[5],
+    "wait": "var(--rule)",
+    "upload": COLOURS[1],
+    "aggregate": INK,
 }
-_MOST_BARS = 200
+_OURS = {"recommended": COLOURS[0]}
 
 
 def compared(findings: Findings, colours: Mapping[str, str]) -> list[Figure | None]:
@@ -48,37 +50,73 @@ def compared(findings: Findings, colours: Mapping[str, str]) -> list[Figure | No
         for description in standing.descriptions:
             for chart in description["charts"]:
                 by_title[chart["title"]][standing.label].append(chart)
-    draw = {"curve": _curves, "bars": _grouped_bars}
-    return [draw[_any(charts)["kind"]](charts, colours) for charts in by_title.values()]
+    return [_over_seeds(charts, colours, outside=0.25) for charts in by_title.values()]
+
+
+def over_seeds(findings: Findings) -> tuple[list[Figure | None], list[Figure | None]]:
+    """The recommendation's learning against time, its quality first; and its other charts."""
+    by_title: dict[str, list[Chart]] = defaultdict(list)
+    for description in findings.winners_answer.get("by_seed") or _among_the_entries(findings):
+        for chart in description["charts"]:
+            by_title[chart["title"]].append(chart)
+    timed = [title for title in by_title if title.endswith("against simulated time")]
+    timed = sorted(timed, key=lambda title: "loss" in title)[:2]
+    learning = [
+        _over_seeds({"recommended": by_title.pop(title)}, _OURS, findings=findings) for title in timed
+    ]
+    return learning, [_over_seeds({"recommended": charts}, _OURS) for charts in by_title.values()]
+
+
+def _among_the_entries(findings: Findings) -> list[Chart]:
+    """An answer of format 1 describes each optimizer's best trainings alone. Some may be the one wanted."""
+    assert findings.recommendation
+    best = findings.recommendation.pick
+    runs, told = findings.scenario.by_label()[best.run.label], findings.winners_answer.get("entries", {})
+    groups = [[run] for run in runs] if findings.scenario.seeds_train else [runs]
+    picks = (pick for group in groups for pick in contenders(group, 1)[:1])
+    pairs = zip(told.get(best.run.label, ()), picks, strict=False)
+    return [description for description, pick in pairs if pick.params == best.params]
 
 
 def close_up(findings: Findings) -> list[Figure | None]:
     def curve(chart: Chart) -> Figure | None:
-        return _curves({"recommended": [chart]}, {"recommended": COLOURS[0]})
+        return _over_seeds({"recommended": [chart]}, _OURS)
 
     draw = {"curve": curve, "bars": _bars, "gantt": _gantt}
     charts = findings.recommendation.close_up if findings.recommendation else ()
     return [draw[chart["kind"]](chart) for chart in charts]
 
 
-def _any(charts: Charts) -> Chart:
-    return next(iter(charts.values()))[0]
-
-
-def _caption(charts: Charts, over_seeds: str) -> str:
-    return over_seeds if any(len(seeds) > 1 for seeds in charts.values()) else ""
-
-
-def _curves(charts: Charts, colours: Mapping[str, str]) -> Figure | None:
-    first, traces = _any(charts), []
-    for label, seeds in charts.items():
-        if seeds := [chart for chart in seeds if chart["x"]]:
-            traces += median_with_band(label, *_on_one_grid(seeds), colours, steps=first["steps"])
-    if not (drawn := drawn_values(traces)):
+def _over_seeds(
+    charts: Charts, colours: Mapping[str, str], *, outside: float = 0, findings: Findings | None = None
+) -> Figure | None:
+    """With `findings`, the levels that the study asks of this curve are drawn too."""
+    first, most = next(iter(charts.values()))[0], max(map(len, charts.values()))
+    caption = f"The median over {most} training seeds" if most > 1 else "One training"
+    if first["kind"] == "bars":
+        return _grouped_bars(first, charts, colours, f"{caption}.")
+    begun = {label: [chart for chart in seeds if chart["x"]] for label, seeds in charts.items()}
+    curves = {label: _on_one_grid(seeds) for label, seeds in begun.items() if seeds}
+    traces, y = medians_with_bands(curves, colours, first["y_label"], steps=first["steps"], outside=outside)
+    if not traces:
         return None
-    caption = _caption(charts, "The median over training seeds; the band holds the middle half of them.")
-    x = progress_axis(first["x_label"], traces)
-    return figure(first["title"], caption, traces, x, value_axis(first["y_label"], drawn))
+    caption += f"; the band holds {'the middle half' if outside else 'all'} of them." if most > 1 else "."
+    if levels := findings and _levels(findings, first["y_label"]):
+        traces += [level_line(name, level, [0, traces[-1]["x"][-1]]) for name, level in levels.items()]
+        fix_range(y, np.array([value for trace in traces for value in trace["y"]], dtype=float))
+    return figure(first["title"], caption, traces, progress_axis(first["x_label"], traces), y)
+
+
+def _levels(findings: Findings, curve: str) -> dict[str, float]:
+    def is_drawn(metric: str) -> bool:
+        return curve.endswith(metric_title(metric, "").replace("_", " "))
+
+    target = findings.scenario.target
+    levels = {"target": target.level} if target and is_drawn(target.metric) else {}
+    for metric, limit in findings.scenario.limits.items():
+        if is_drawn(metric):
+            levels |= {f"limit: {end}": x for end, x in limit.model_dump(exclude_none=True).items()}
+    return {name: level for name, level in levels.items() if level > 0}
 
 
 def _on_one_grid(seeds: Sequence[Chart]) -> tuple[Floats, Floats]:
@@ -93,53 +131,58 @@ def _on_one_grid(seeds: Sequence[Chart]) -> tuple[Floats, Floats]:
     return grid, np.array([np.interp(grid, x, y) for x, y in curves])
 
 
-def _grouped_bars(charts: Charts, colours: Mapping[str, str]) -> Figure:
-    every = dict.fromkeys(name for seeds in charts.values() for chart in seeds for name in chart["values"])
-    names, first = list(every)[:_MOST_BARS], _any(charts)
-    traces = []
-    for label, seeds in charts.items():
+def _grouped_bars(first: Chart, charts: Charts, colours: Mapping[str, str], caption: str) -> Figure:
+    names = list(
+        dict.fromkeys(name for seeds in charts.values() for chart in seeds for name in chart["values"])
+    )
+    traces, width = [], 0.8 / len(charts)
+    for place, (label, seeds) in enumerate(charts.items()):
         values = np.array([[chart["values"].get(name) for name in names] for chart in seeds], dtype=float)
         medians = [np.nan if np.isnan(column).all() else np.nanmedian(column) for column in values.T]
-        bar = {"type": "bar", "name": text(label, 40), "marker": {"color": colours[label]}}
-        traces.append({**bar, "y": numbers(medians)})
-    caption = _caption(charts, "The median over training seeds. ")
-    caption += f"The first {_MOST_BARS} of {len(every):,}." * (len(every) > _MOST_BARS)
-    axes = named_axis("", names), axis(first["y_label"])
-    return figure(first["title"], caption, traces, *axes, wide=len(names) * len(charts) > 40)
+        bar = {"type": "bar", "width": width, "marker": {"color": colours[label], "line": {"width": 0}}}
+        x = np.arange(len(names)) - 0.4 + (place + 0.5) * width
+        traces.append({**bar, **series(label), "x": numbers(x), "y": numbers(medians)})
+    axes, wide = (named_axis("", names), axis(first["y_label"])), len(names) * len(charts) > 40
+    return figure(first["title"], caption, traces, *axes, wide=wide, barmode="overlay")
 
 
 def _bars(chart: Chart) -> Figure:
     names, values = list(chart["values"]), list(chart["values"].values())
-    shades = [COLOURS[0] if name == "recommended" or "recommended" not in names else MUTED for name in names]
-    bar = {"type": "bar", "orientation": "h", "marker": {"color": shades}, "hoverinfo": "skip"}
-    trace = {**bar, "x": numbers(values), "text": [number(value) for value in values]}
-    axes = axis(chart["y_label"]), named_axis("", names, autorange="reversed")
-    height = min(80 + 30 * len(names), 900)
-    return figure(chart["title"], "", [trace], *axes, wide=True, showlegend=False, height=height)
+    shades = [
+        TINT if name == "recommended" or "recommended" not in names else "var(--rule)" for name in names
+    ]
+    bar = {
+        "type": "bar",
+        "orientation": "h",
+        "marker": {"color": shades},
+        "reads": "",
+        "textfont": {"color": INK},
+    }
+    trace = {**bar, "x": numbers(values), "y": list(range(len(names))), "text": list(map(number, values))}
+    axes = axis(chart["y_label"]), named_axis("", names, downward=True)
+    return figure(chart["title"], "", [trace], *axes, wide=True, height=min(70 + 28 * len(names), 900))
 
 
 def _gantt(chart: Chart) -> Figure:
     rows = {name: row for row, name in enumerate(dict.fromkeys(chart["rows"]))}
     blocks = defaultdict(list)
     for name, activity, start, end in chart["blocks"]:
-        blocks[activity].append((rows.setdefault(name, len(rows)), start, end - start))
+        blocks[activity].append((rows.setdefault(name, len(rows)), start, end))
     spare = cycle(COLOURS)
     traces: list[Trace] = []
     for activity, spans in blocks.items():
-        y, base, x = map(numbers, zip(*spans, strict=True))
-        marker = {"color": _ACTIVITY_COLOURS.get(activity) or next(spare), "line": {"width": 0}}
-        bar = {"type": "bar", "orientation": "h", "width": 0.7, "hoverinfo": "y+name"}
-        traces.append({**bar, "name": text(activity), "marker": marker, "y": y, "base": base, "x": x})
-    styles = zip(cycle(("#1c2430", "#009e73", "#882255", "#0072b2", "#999933")), cycle(("solid", *DASHES)))
+        y, x, until = map(numbers, zip(*sorted(spans), strict=True))
+        colour = _ACTIVITY_COLOURS.get(activity) or next(spare)
+        traces.append(
+            {**series(activity), "type": "spans", "fillcolor": colour, "x": x, "until": until, "y": y}
+        )
+    styles = zip(cycle((INK, *COLOURS[2:4], COLOURS[0], COLOURS[7])), cycle(DASHES))
     for (name, instant), (colour, dash) in zip(chart["marks"].items(), styles, strict=False):
-        line = {
-            "mode": "lines",
-            "line": {"color": colour, "width": 2, "dash": dash},
-            "hoverinfo": "name",
-        }
-        place = {"x": [instant] * 2, "y": [-0.5, len(rows) - 0.5]}
-        traces.append({**line, **place, "name": text(f"{name}: {number(instant)}")})
-    axes = axis(chart["x_label"]), named_axis("", list(rows), range=[len(rows) - 0.5, -0.5])
-    caption = "The upright lines mark the times named in the legend. Drag to zoom." * bool(chart["marks"])
-    height = min(140 + 18 * len(rows), 1200)
-    return figure(chart["title"], caption, traces, *axes, wide=True, barmode="overlay", height=height)
+        line = {"mode": "lines", "line": {"color": colour, "width": 2, "dash": dash}, "reads": None}
+        place = {"x": numbers([instant] * 2), "y": [-0.5, len(rows) - 0.5]}
+        traces.append({**series(f"{name}: {number(instant)}"), **line, **place})
+    axes = axis(chart["x_label"], rangemode="tozero"), named_axis("", list(rows), downward=True)
+    caption = "The upright lines mark the times named in the legend. " * bool(chart["marks"])
+    caption += "Zoom in to tell the rows apart." * (len(rows) > 60)
+    height = min(90 + 18 * len(rows), 760)
+    return figure(chart["title"], caption, traces, *axes, wide=True, height=height, showlegend=True)

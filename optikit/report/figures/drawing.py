@@ -1,28 +1,35 @@
-"""What all figures share: colours, axes, safe text, and a median with its band."""
+"""What all figures share: colours, axes, safe text, and a median with its band.
+
+Besides plotly's keys the page reads these, whose text it never takes for markup. An axis has its title as
+`reads`, and may have `names` for the positions 0, 1, 2... A trace with a `label` stands in the legend. One
+that the pointer and the keys can visit has its name as `reads`, and may have `notes`, one for each point, and
+`offScale` for points that stand for infinity. The type "spans" draws blocks from `x` to `until`.
+Colours are the style sheet's variables.
+"""
 
 import html
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import cycle
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from optikit.study.records import Floats, Integers
+from optikit.report.packing import packed
+from optikit.report.wording import interval
+from optikit.study.records import Floats
 
 Trace = dict[str, Any]
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart, then some of Paul Tol's.
-COLOURS = (
-    "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9",
-    "#332288", "#999933", "#882255", "#444444",
-)  # fmt: skip
-ACCENT, MUTED = "#d55e00", "#b4bcc6"
+COLOURS = tuple(f"var(--series-{number})" for number in range(1, 11))
+INK, ACCENT, MUTED = "var(--ink)", "var(--series-2)", "var(--faint)"
+TINT = f"color-mix(in srgb, {COLOURS[0]} 55%, var(--paper))"  # text stays readable on it in either theme
 DASHES = ("solid", "dash", "dot", "dashdot")
 CURVE_POINTS = 150
-_AXIS = {"automargin": True, "gridcolor": "#edf0f3", "zeroline": False, "exponentformat": "SI"}
+_LARGEST = 1e308
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,10 @@ class Figure:
     caption: str
     plot: dict[str, Any]
     wide: bool = False
+
+    @cached_property
+    def packed(self) -> str:
+        return packed(self.plot)
 
 
 def figure(
@@ -43,23 +54,18 @@ def figure(
     wide: bool = False,
     **layout: Any,
 ) -> Figure:
-    named = sum("name" in trace and trace.get("showlegend", True) for trace in traces)
-    common = {
-        "height": 360 + 10 * min(max(named - 4, 0), 30),  # a long legend takes more rows
-        "margin": {"l": 10, "r": 16, "t": 10, "b": 10},
-        "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#1c2430"},
-        "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "traceorder": "normal"},
-        "showlegend": True,
-        "hovermode": "closest",
-        "hoverlabel": {"align": "left", "namelength": -1},
-    }
-    return Figure(
-        title, caption, {"data": traces, "layout": {**common, "xaxis": x, "yaxis": y, **layout}}, wide
-    )
+    has_legend = sum("label" in trace for trace in traces) > 1
+    common = {"height": 300, "showlegend": has_legend, "xaxis": x, "yaxis": y}
+    return Figure(title, caption, {"data": traces, "layout": common | layout}, wide)
+
+
+def series(name: str) -> Trace:
+    """A trace that stands in the legend and can be visited."""
+    return {"label": name, "reads": name}
 
 
 def axis(title: str, **more: Any) -> Trace:
-    return {**_AXIS, "title": {"text": text(title), "standoff": 10}, **more}
+    return {"title": {"text": text(title, 60), "standoff": 10}, "reads": title, **more}
 
 
 def progress_axis(title: str, traces: Sequence[Trace]) -> Trace:
@@ -69,14 +75,29 @@ def progress_axis(title: str, traces: Sequence[Trace]) -> Trace:
     return axis(title, rangemode="tozero", **({"dtick": 1} if few_steps else {}))
 
 
-def named_axis(title: str, names: Sequence[str], **more: Any) -> Trace:
-    """An axis whose positions 0, 1, 2... bear names, which plotly then cannot take for dates or numbers."""
-    stride = math.ceil(len(names) / 60) or 1
-    ticks = {
-        "tickvals": list(range(0, len(names), stride)),
-        "ticktext": [text(x, 40) for x in names[::stride]],
-    }
-    return axis(title, showgrid=False, **ticks, **more)
+def named_axis(title: str, names: Sequence[str], *, downward: bool = False) -> Trace:
+    """An axis whose positions bear names, which plotly then cannot take for dates or numbers."""
+    ends = [-0.5, len(names) - 0.5]
+    return axis(title, showgrid=False, names=list(names), range=ends[::-1] if downward else ends)
+
+
+def value_axis(title: str, values: ArrayLike) -> Trace:
+    """Logarithmic where the values are positive and span more than a factor of 30."""
+    values = np.asarray(values, dtype=float)
+    finite = values[np.isfinite(values)]
+    if len(finite) and finite.min() > 0 and finite.max() > 30 * finite.min():
+        return axis(f"{title} (log scale)", type="log") | {"reads": title}
+    return axis(title)
+
+
+def fix_range(value_axis: Trace, values: ArrayLike, margin: float = 0.06) -> tuple[float, float]:
+    """Give the axis a range around the finite values. Returns its ends, to which infinities can be drawn."""
+    values, log = np.asarray(values, dtype=float), value_axis.get("type") == "log"
+    finite = values[np.isfinite(values)]
+    low, high = (np.log10 if log else np.asarray)([finite.min(), finite.max()]).tolist()
+    room = margin * (high - low or abs(high) or 1)
+    low, high = value_axis["range"] = [max(low - room, -_LARGEST), min(high + room, 308 if log else _LARGEST)]
+    return (10**low, 10**high) if log else (low, high)
 
 
 def text(content: object, most: int = 200) -> str:
@@ -85,61 +106,70 @@ def text(content: object, most: int = 200) -> str:
     return html.escape(shown if len(shown) <= most else f"{shown[: most - 1]}…", quote=False)
 
 
-def numbers(values: ArrayLike) -> list[float | None]:
+def numbers(values: ArrayLike, digits: int = 7) -> list[float | None]:
     """Seven digits are more than a screen shows. What is not finite becomes a gap."""
-    return [float(f"{x:.7g}") if math.isfinite(x) else None for x in np.asarray(values, dtype=float).tolist()]
+    listed = np.asarray(values, dtype=float).tolist()
+    return [float(f"{x:.{digits}g}") if math.isfinite(x) else None for x in listed]
 
 
 def palette(labels: Iterable[str]) -> dict[str, str]:
     return dict(zip(dict.fromkeys(labels), cycle(COLOURS)))
 
 
-def thinned(count: int, most: int) -> Integers:
-    """At most `most` evenly spread positions among `count`, the first and last included."""
-    return np.unique(np.linspace(0, count - 1, min(count, most)).round().astype(np.int64))
+def medians_with_bands(
+    curves: Mapping[str, tuple[Floats, Floats]],
+    colours: Mapping[str, str],
+    title: str,
+    *,
+    steps: bool = False,
+    outside: float = 0.25,
+    start: float = 0,
+) -> tuple[list[Trace], Trace]:
+    """For each label the median of its runs' rows in a band, unless all are gaps; and the axis for them.
 
-
-def median_with_band(
-    label: str, x: Floats, runs: Floats, colours: Mapping[str, str], *, steps: bool = False
-) -> list[Trace]:
-    """The median of the rows of `runs`, within a band that holds their middle half."""
-    colour, shape = colours[label], "hv" if steps else "linear"
-    common = {"x": numbers(x), "mode": "lines", "legendgroup": text(label), "name": text(label, 40)}
-    dash = DASHES[
-        list(colours).index(label) % len(DASHES)
-    ]  # lines often coincide, and must not hide each other
+    The share `outside` of the runs lies beyond the band on either side. Where its edge is infinite it runs
+    off the figure, as may the curves' first share, `start`, which would flatten all that follows.
+    """
     with np.errstate(invalid="ignore"):
-        line: Trace = {**common, "y": numbers(np.median(runs, axis=0)), "zorder": 1}
-    line["line"] = {"color": colour, "shape": shape, "dash": dash}
-    if sum(y is not None for y in line["y"]) == 1:
-        line |= {"mode": "markers", "marker": {"color": colour, "size": 9}}
-    low, high = (
-        np.quantile(runs, 0.25, axis=0, method="lower"),
-        np.quantile(runs, 0.75, axis=0, method="higher"),
-    )
-    known = np.isfinite(low) & np.isfinite(high)
-    if len(runs) == 1 or not known.any():
-        return [line]
-    edge: Trace = {**common, "x": numbers(x[known]), "line": {"width": 0, "shape": shape}}
-    edge |= {"showlegend": False, "hoverinfo": "skip"}
-    filled = {**edge, "y": numbers(high[known]), "fill": "tonexty", "fillcolor": f"{colour}1a"}
-    return [{**edge, "y": numbers(low[known])}, filled, line]
+        lines = {
+            label: (
+                x,
+                np.median(runs, axis=0),
+                np.quantile(runs, outside, axis=0, method="lower"),
+                np.quantile(runs, 1 - outside, axis=0, method="higher"),
+            )
+            for label, (x, runs) in curves.items()
+        }
+    every = np.concatenate([[], *(y for _, *ys in lines.values() for y in ys)])
+    y_axis = value_axis(title, every)
+    if not np.isfinite(every).any():
+        return [], y_axis
+    first = 0 if "type" in y_axis else start * max(x[-1] for x, *_ in lines.values())
+    later = np.concatenate([y[x >= first] for x, *ys in lines.values() for y in ys])
+    floor, ceiling = fix_range(y_axis, later if len(np.unique(later[np.isfinite(later)])) > 1 else every)
+    traces: list[Trace] = []
+    for label, (x, median, low, high) in lines.items():
+        colour, shape, place = colours[label], "hv" if steps else "linear", list(colours).index(label)
+        common = {"x": numbers(x), "mode": "lines", "legendgroup": str(place)}
+        line: Trace = {**common, **series(label), "y": numbers(median), "zorder": 1}
+        # Lines often coincide, and must not hide each other.
+        line["line"] = {"color": colour, "shape": shape, "dash": DASHES[place % len(DASHES)]}
+        if np.isfinite(median).sum() == 1:
+            line |= {"mode": "markers", "marker": {"color": colour, "size": 9}}
+        known = np.isfinite(low) | np.isfinite(high)
+        if len(curves[label][1]) > 1 and known.any():
+            edge = {**common, "x": numbers(x[known]), "line": {"width": 0, "shape": shape}}
+            below, above = np.where(np.isinf(low), floor, low), np.where(np.isinf(high), ceiling, high)
+            fill = {"fill": "tonexty", "fillcolor": f"color-mix(in srgb, {colour} 18%, transparent)"}
+            traces += [{**edge, "y": numbers(below[known])}, {**edge, **fill, "y": numbers(above[known])}]
+            line["notes"] = [
+                f"band: {interval(ends)}" for ends in zip(low.tolist(), high.tolist(), strict=True)
+            ]
+        traces.append(line)
+    return traces, y_axis
 
 
-def value_axis(title: str, values: ArrayLike) -> Trace:
-    """Logarithmic where the values are positive and span more than a factor of 30."""
-    values = np.asarray(values, dtype=float)
-    finite = values[np.isfinite(values)]
-    if len(finite) and finite.min() > 0 and finite.max() > 30 * finite.min():
-        few_decades = finite.max() < 3000 * finite.min()
-        ticks = {"dtick": "D2", "tickformat": ",~g"} if few_decades else {"exponentformat": "power"}
-        return axis(f"{title} (log scale)", type="log", **ticks)
-    return axis(title)
-
-
-def drawn_values(traces: Iterable[Trace]) -> list[float]:
-    return [y for trace in traces for y in trace["y"] if y is not None]
-
-
-def metric_title(name: str, time_unit: str) -> str:
-    return f"simulated time ({time_unit})" if name == "time" and time_unit else name
+def level_line(name: str, value: float, x: Sequence[float | None], dash: str = "dot") -> Trace:
+    """A level to compare with, across the figure."""
+    line = {"color": INK, "width": 1, "dash": dash}
+    return {**series(name), "mode": "lines", "line": line, "x": [x[0], x[-1]], "y": numbers([value] * 2)}

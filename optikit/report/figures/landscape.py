@@ -1,4 +1,4 @@
-"""The loss over the parameters, as far as the searches saw it."""
+"""Loss and time over the parameters, one at a time and in pairs, as far as the searches saw them."""
 
 from collections.abc import Sequence
 from itertools import combinations
@@ -7,14 +7,70 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from optikit.report.figures.drawing import COLOURS, Figure, figure, named_axis, numbers, text, value_axis
+from optikit.report.effects import Effect, Outcome
+from optikit.report.figures.drawing import (
+    ACCENT,
+    COLOURS,
+    MUTED,
+    Figure,
+    Trace,
+    axis,
+    figure,
+    fix_range,
+    named_axis,
+    numbers,
+    text,
+    value_axis,
+)
 from optikit.report.findings import Findings
-from optikit.report.wording import number, setting
+from optikit.report.trials import thinned
+from optikit.report.wording import metric_title, number, setting
 from optikit.space import Choice, Fixed, Float, Int
 from optikit.study.records import Floats, Integers, RunRecord
 
 _MOST_CELLS, _MOST_NAMES = 20, 100  # along one side, for numbers and for other choices
 _MOST_PARAMETERS, _MOST_CANDIDATES = 3, 50
+_MOST_EFFECTS, _MOST_DOTS = 6, 200
+
+
+def effects(findings: Findings, outcomes: Sequence[Outcome]) -> list[Figure]:
+    """For each outcome the parameters that matter most, on one scale, so that a flat line means no effect."""
+    figures = []
+    by_size = [effect for outcome in outcomes for effect in outcome.effects.values()]
+    by_size.sort(key=lambda effect: (-effect.clear, -effect.size))
+    names = list(dict.fromkeys(effect.factor.name for effect in by_size))[:_MOST_EFFECTS]
+    for outcome in outcomes:
+        if not (shown := [outcome.effects[name] for name in names if name in outcome.effects]):
+            continue
+        dots = np.concatenate([effect.adjusted for effect in shown])
+        values = np.concatenate([np.quantile(dots, [0.02, 0.98]), *(effect.curve for effect in shown)])
+        y = value_axis(metric_title(outcome.name, findings.scenario.time_unit), values)
+        fix_range(y, values, margin=0.1)
+        figures += [_effect(outcome.name, effect, y) for effect in shown]
+    return figures
+
+
+def _effect(outcome: str, effect: Effect, y: Trace) -> Figure:
+    factor, some = effect.factor, thinned(len(effect.tried), _MOST_DOTS)
+    dots = {"mode": "markers", "marker": {"color": MUTED, "size": 5, "opacity": 0.7}}
+    line: Trace = {"mode": "lines", "line": {"color": COLOURS[0], "width": 2.5}, "reads": "the model"}
+    if factor.levels:
+        line |= {"mode": "markers", "marker": {"color": COLOURS[0], "size": 10}}
+    traces = [
+        {**dots, "x": numbers(effect.tried[some]), "y": numbers(effect.adjusted[some])},
+        {**line, "x": numbers(effect.knots), "y": numbers(effect.curve)},
+    ]
+    if not np.isnan(factor.chosen):
+        place = {"x": numbers([factor.chosen]), "y": numbers([effect.at_chosen])}
+        star = {"symbol": "star", "size": 14, "color": ACCENT}
+        traces.append(
+            {**place, "mode": "markers", "marker": star, "reads": "the model, at the recommendation"}
+        )
+    x = named_axis(factor.name, factor.levels) if factor.levels else axis(factor.name)
+    if factor.log:
+        x["type"] = "log"
+        fix_range(x, effect.knots)
+    return figure(f"{outcome.capitalize()} over {factor.name}", "", traces, x, y, height=220)
 
 
 class _Side(NamedTuple):
@@ -43,8 +99,6 @@ def maps(findings: Findings) -> list[Figure]:
     if len(sides) > _MOST_PARAMETERS:
         sides = sorted(sides, key=lambda side: -_influence(side, costs))[:_MOST_PARAMETERS]
     best = f"{'lowest' if sign > 0 else 'highest'} {what}"
-    if len(sides) == 1:
-        return [_profile(sides[0], sign * _lowest(sides, costs), best)]
     return [_map(x, y, sign * _lowest([y, x], costs), best, sign) for x, y in combinations(sides, 2)]
 
 
@@ -90,12 +144,6 @@ def _influence(side: _Side, costs: Floats) -> float:
     return float(np.nanmedian(lowest) - np.nanmin(lowest))
 
 
-def _profile(side: _Side, values: Floats, best: str) -> Figure:
-    trace = {"y": numbers(values), "mode": "markers", "marker": {"color": COLOURS[0], "size": 9}}
-    axes = named_axis(side.name, side.cells), value_axis(best, values)
-    return figure(f"The {best} over {side.name}", "", [{**trace, "hoverinfo": "y"}], *axes, showlegend=False)
-
-
 def _map(x: _Side, y: _Side, grid: Floats, best: str, sign: int) -> Figure:
     # A few very bad cells would take the whole colour scale.
     low, high = np.nanquantile(grid, [0, 0.9] if sign > 0 else [0.1, 1]).tolist()
@@ -105,10 +153,9 @@ def _map(x: _Side, y: _Side, grid: Floats, best: str, sign: int) -> Figure:
         "colorscale": "Viridis",
         "reversescale": sign > 0,
         "colorbar": {"thickness": 12, "outlinewidth": 0, "title": {"text": text(best), "side": "right"}},
-        "hoverongaps": False,
-        "hovertemplate": "%{x}, %{y}: %{z:.4g}<extra></extra>",
+        "reads": best,
         **({"zmin": low, "zmax": high} if low < high else {}),
     }
-    caption = "Each cell's best trial; white has none. The worst tenth share one colour."
+    caption = "Each cell's best trial; an empty one has none. The worst tenth share one colour."
     axes = named_axis(x.name, x.cells), named_axis(y.name, y.cells)
-    return figure(f"The {best} over {x.name} and {y.name}", caption, [trace], *axes, showlegend=False)
+    return figure(f"The {best} over {x.name} and {y.name}", caption, [trace], *axes)

@@ -1,23 +1,28 @@
 """How fast each optimizer gets how far."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
+from optikit.report.comparison import scores_of
 from optikit.report.figures.drawing import (
     CURVE_POINTS,
+    INK,
     Figure,
     Trace,
-    drawn_values,
     figure,
-    median_with_band,
-    metric_title,
+    fix_range,
+    medians_with_bands,
     named_axis,
     numbers,
     progress_axis,
     value_axis,
 )
 from optikit.report.findings import Findings
+from optikit.report.statistics import median_interval
+from optikit.report.wording import interval, metric_title
 from optikit.study.records import Floats, Integers, RunRecord
 
 Cost = Callable[[RunRecord], Floats]  # what a run has spent after each trial
@@ -26,38 +31,58 @@ _START = 0.03  # the share of a curve that may run off its figure
 
 
 def final_scores(findings: Findings, colours: Mapping[str, str]) -> Figure | None:
+    """Where no run meets the limits the verdict ranks how near they come, and so does this."""
     standings = [standing for standing in findings.ranking if standing.ranks]
     if all(len(standing.ranks) < 2 for standing in standings):
         return None
-    traces: list[Trace] = []
-    every: list[float] = []
-    for row, standing in enumerate(standings):
-        sign, colour = standing.runs[0].sign, colours[standing.label]
-        scores = {seed: sign * score for seed, (violation, score) in standing.ranks.items() if violation == 0}
-        every += scores.values()
-        dots: Trace = {
-            "x": numbers(list(scores.values())),
-            "y": numbers(row + np.linspace(-0.22, 0.22, len(scores))),
-        }
-        dots |= {"hovertext": [f"seed {seed}" for seed in scores], "hoverinfo": "x+text"}
-        traces.append({**dots, "mode": "markers", "marker": {"color": colour, "opacity": 0.6, "size": 7}})
-        black: Trace = {"hoverinfo": "x", "line": {"color": "#1c2430", "width": 2}}
-        if standing.interval:
-            traces.append({**black, "mode": "lines", "x": numbers(standing.interval), "y": [row, row]})
-        median = numbers([standing.median or 0] * 2)
-        traces.append({**black, "mode": "lines", "x": median, "y": [row - 0.3, row + 0.3]})
-    if not every:
+    sign = standings[0].runs[0].sign
+    if any(0 in standing.violations for standing in standings):
+        ends = [sign * scores_of(standing.ranks.values()) for standing in standings]
+        title = f"score of a run; {'lower' if sign > 0 else 'higher'} is better"
+    else:
+        ends = [np.array(standing.violations) for standing in standings]
+        title = "violation of the limits; lower is nearer"
+    if not np.isfinite(every := np.concatenate(ends)).any():
         return None
-    better = "lower" if standings[0].runs[0].sign > 0 else "higher"
-    x = value_axis(f"best score of a run; {better} is better", every)
-    y = named_axis("", [standing.label for standing in standings], range=[len(standings) - 0.5, -0.5])
-    caption = (
-        "A dot for each seed that met the limits." if findings.scenario.limits else "A dot for each seed."
-    )
-    caption += " The upright line is the median"
+    x = value_axis(title, every)
+    fix_range(x, every, margin=0.08 if np.isfinite(every).all() else 0.26)
+
+    def placed(values: Any, margin: float) -> list[float | None]:
+        """Infinities stand this far beyond the rest."""
+        return numbers(np.clip(values, *fix_range(dict(x), every, margin)))
+
+    traces: list[Trace] = []
+    for row, (standing, scores) in enumerate(zip(standings, ends, strict=True)):
+        missed, heights = np.isinf(scores), numbers(row + np.linspace(-0.22, 0.22, len(scores)))
+        marker = {"color": colours[standing.label], "opacity": 0.7, "size": 8}
+        marker["symbol"] = ["x" if each else "circle" for each in missed]
+        notes = [
+            f"seed {seed}" + ", which misses the limits" * bool(x)
+            for seed, x in zip(standing.ranks, missed, strict=True)
+        ]
+        dots = {"x": placed(scores, 0.14), "y": heights, "notes": notes, "offScale": missed.tolist()}
+        traces.append({**dots, "reads": "", "mode": "markers", "marker": marker})
+        ink: Trace = {"mode": "lines", "line": {"color": INK, "width": 2}}
+        if bounds := median_interval(scores):
+            arrows = {
+                "symbol": ["triangle-left", "triangle-right"],
+                "size": [11 * math.isinf(end) for end in bounds],
+            }
+            level: Trace = {"x": placed(bounds, 0.22), "y": [row, row], "notes": [interval(bounds)] * 2}
+            level |= {
+                "mode": "lines+markers",
+                "marker": {**arrows, "color": INK, "opacity": 1, "line": {"width": 0}},
+            }
+            traces.append({**ink, **level, "reads": "95% interval", "offScale": [True, True]})
+        traces.append({**ink, "x": numbers([np.median(scores)] * 2), "y": [row - 0.3, row + 0.3]})
+    y = named_axis("", [standing.label for standing in standings], downward=True)
+    caption = "A dot for each seed. The upright line is the median"
     caption += ", the level one its 95% interval." if any(s.interval for s in standings) else "."
-    height = max(360, 28 * len(standings))
-    return figure("Where the runs ended", caption, traces, x, y, showlegend=False, height=height)
+    if np.isinf(every).any():
+        caption += (
+            " A cross at the edge is a run that misses the limits, and an arrow an interval with no end."
+        )
+    return figure("Where the runs ended", caption, traces, x, y, height=max(300, 28 * len(standings)))
 
 
 def best_so_far(findings: Findings, colours: Mapping[str, str]) -> list[Figure | None]:
@@ -68,18 +93,16 @@ def best_so_far(findings: Findings, colours: Mapping[str, str]) -> list[Figure |
     leaders = {run: _leaders(run) for runs in groups.values() for run in runs}
 
     def draw(metric: str | None, x_label: str, cost: Cost) -> Figure | None:
-        traces = []
-        for label, runs in groups.items():
-            if runs:
-                x, values = _on_one_grid(runs, leaders, cost, metric)
-                traces += median_with_band(label, x, values, colours, steps=True)
-        if not (drawn := drawn_values(traces)):
+        curves = {label: _on_one_grid(runs, leaders, cost, metric) for label, runs in groups.items() if runs}
+        y_title = metric_title(metric or "best score so far", findings.scenario.time_unit)
+        traces, y = medians_with_bands(curves, colours, y_title, steps=True, start=_START)
+        if not traces:
             return None
         title = f"{metric.capitalize()} of the best so far" if metric else f"Best score against {x_label}"
-        y = value_axis(metric_title(metric or "best score so far", findings.scenario.time_unit), drawn)
-        y |= _past_the_start(traces) if "type" not in y else {}
         several = any(len(runs) > 1 for runs in groups.values())
         caption = "The median over seeds; the band holds the middle half of them." if several else ""
+        if any(np.isinf(runs).any() for _, runs in curves.values()) and findings.scenario.limits:
+            caption += " A run counts as worst until it meets the limits."
         return figure(title, caption, traces, progress_axis(x_label, traces), y)
 
     if findings.scenario.weights is None:
@@ -91,15 +114,6 @@ def best_so_far(findings: Findings, colours: Mapping[str, str]) -> list[Figure |
         draw("loss", "evaluations", _evaluations),
         draw("time", "evaluations", _evaluations),
     ]
-
-
-def _past_the_start(traces: Sequence[Trace]) -> Trace:
-    """A range that the first few guesses cannot stretch, since they would flatten all that follows."""
-    end = max(x for trace in traces for x in trace["x"])
-    points = (point for trace in traces for point in zip(trace["x"], trace["y"], strict=True))
-    later = [y for x, y in points if x >= _START * end and y is not None]
-    margin = 0.06 * (max(later) - min(later)) if later else 0
-    return {"range": [min(later) - margin, max(later) + margin]} if 0 < margin < np.inf else {}
 
 
 def _evaluations(run: RunRecord) -> Floats:

@@ -1,0 +1,92 @@
+"""What keeps the recommendation from being better or faster."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from optikit.report.effects import Outcome, in_words
+from optikit.report.findings import Findings
+from optikit.report.wording import Cell, Table, limits_in_words, listed, number, timing_in_words
+
+_ACTIVITIES = {
+    "download": "downloading",
+    "compute": "computing",
+    "wait": "waiting for the uplink",
+    "upload": "uploading",
+}
+_LATE = 0.9  # of a run
+
+
+def limiting(findings: Findings, outcomes: Sequence[Outcome]) -> list[str]:
+    """Sentences, the most telling first."""
+    answer, best = findings.winners_answer, findings.recommendation
+    assert best
+    timing = answer.get("timing")
+    clock = timing_in_words(timing and {**timing, "draws": 1})[::-1] or list(
+        filter(None, [answer.get("bottleneck")])
+    )
+    clock = clock or [
+        _shares(chart) for chart in best.close_up if chart["kind"] == "gantt" and chart["blocks"]
+    ]
+    return [*clock, *_binding(findings), *_strongest(findings, outcomes), *_unsettled(findings)]
+
+
+def reliefs(findings: Findings) -> Table | None:
+    timing = findings.winners_answer.get("timing") or {"bottlenecks": []}
+    rows: list[list[Cell]] = [
+        [
+            part["name"] if part["kind"] in ("uplink", "cloud") else f"{part['name']} ({part['kind']})",
+            part["relief"],
+            part["saving"],
+            f"{100 * part['share']:.2g}%",
+        ]
+        for part in timing["bottlenecks"]
+    ]
+    if not rows:
+        return None
+    header = ["part", "with", f"time saved ({timing['unit']})", "share of the time"]
+    return Table("What would save the most time, one change at a time", header, rows)
+
+
+def _shares(gantt: Mapping[str, Any]) -> str:
+    spent: Counter[str] = Counter()
+    for _, activity, start, end in gantt["blocks"]:
+        if activity in _ACTIVITIES:
+            spent[_ACTIVITIES[activity]] += end - start
+    shares = [f"{time / (spent.total() or 1):.0%} {activity}" for activity, time in spent.most_common()]
+    return f"In the first rounds, the clients' time goes {listed(shares or ['nowhere'])}."
+
+
+def _binding(findings: Findings) -> Iterator[str]:
+    trials, limits = findings.trials, findings.scenario.limits
+    costs = np.where(trials.whole, trials.sign * trials.values, np.inf)
+    if findings.scenario.target:
+        costs[trials.metric("reached") != 1] = np.inf
+    free, bound = int(costs.argmin()), costs[trials.violations == 0].min(initial=np.inf)
+    metrics = trials.pick(free).run.metrics_at(trials.pick(free).row)
+    broken = {name: limit for name, limit in limits.items() if limit.excess(metrics.get(name, np.nan))}
+    if broken and costs[free] < bound < np.inf:
+        yield (
+            f"The limits bind: a trial scores {number(float(trials.values[free]))}, against "
+            f"{number(float(trials.sign * bound))} for the best within them, but misses "
+            f"{limits_in_words(broken)}."
+        )
+
+
+def _strongest(findings: Findings, outcomes: Sequence[Outcome]) -> Iterator[str]:
+    for outcome in reversed(outcomes):
+        effect = next(iter(outcome.effects.values()), None)
+        if effect and effect.clear and len(outcome.effects) > 1 and outcome.explained > 0.5:
+            told = in_words(effect, outcome.name, findings.trials.sign)
+            yield f"The {outcome.name} depends most on {effect.factor.name} ({told})."
+
+
+def _unsettled(findings: Findings) -> Iterator[str]:
+    assert findings.recommendation
+    run, row = findings.recommendation.pick
+    if len(run) >= 20 and row >= _LATE * len(run) and not run.recommended and not findings.rescored:
+        yield (
+            f"Its run found it near the end of its {len(run):,} trials, so a larger budget may find better."
+        )

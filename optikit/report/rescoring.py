@@ -1,0 +1,62 @@
+"""Stored trials under new weights and limits. The page does the same, in assets/scripts/scoring.js."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from optikit.core.errors import InputError, unknown
+from optikit.objectives.limits import Limits
+from optikit.objectives.loss_time import Weights
+from optikit.study.records import Floats, RunRecord, ScenarioRecord
+
+
+def rescore(scenario: ScenarioRecord, weights: Mapping[str, float], limits: Limits) -> ScenarioRecord:
+    """Scored anew: `weights` replace the study's one by one, and `limits` metric by metric."""
+    metrics = dict.fromkeys(name for run in scenario.runs for name in run.metrics)
+    if all(len(run.errors) == len(run) for run in scenario.runs):
+        return scenario
+    for name in limits:
+        if name not in metrics:
+            raise unknown("metric", name, metrics, key="limits")
+    if weights and scenario.weights is None:
+        raise InputError("this study's objective has no loss and time to weigh", key=next(iter(weights)))
+    if weights and scenario.target:
+        raise InputError(
+            "this study's score is the time to its target, which has no weights", key=next(iter(weights))
+        )
+    new_weights = scenario.weights and replace(scenario.weights, **weights)
+    new_limits = {**scenario.limits, **limits}
+    runs = scenario.runs
+    if new_weights and new_weights != scenario.weights:
+        runs = [_reweigh(run, new_weights) for run in runs]
+    if new_limits != scenario.limits:
+        runs = [_limit(run, scenario.limits, new_limits) for run in runs]
+    return replace(scenario, runs=runs, weights=new_weights, limits=new_limits)
+
+
+def _reweigh(run: RunRecord, weights: Weights) -> RunRecord:
+    values = run.values.copy()
+    good = ~np.isnan(values)
+    if good.any():
+        pairs = zip(run.metrics["loss"][good].tolist(), run.metrics["time"][good].tolist(), strict=True)
+        values[good] = [weights.score(loss, time) for loss, time in pairs]
+    return replace(run, values=values, recommended=None)
+
+
+def _limit(run: RunRecord, old: Limits, new: Limits) -> RunRecord:
+    return replace(run, violations=np.maximum(own_violations(run, old), _excess(run, new)), recommended=None)
+
+
+def own_violations(run: RunRecord, limits: Limits) -> Floats:
+    """A stored violation beyond what the limits explain is the objective's own, and stays under others."""
+    return np.where(run.violations > _excess(run, limits), run.violations, 0)
+
+
+def _excess(run: RunRecord, limits: Limits) -> Floats:
+    """A trial that lacks a limited metric cannot be said to meet the limit."""
+    total = np.zeros(len(run))
+    for name, limit in limits.items():
+        column = run.metrics.get(name, np.full(len(run), np.nan))
+        total += np.where(np.isnan(column), np.inf, [limit.excess(value) for value in column.tolist()])
+    return total
