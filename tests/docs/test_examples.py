@@ -71,6 +71,6 @@ def test_loading_the_winner(optikit, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path / "results" / "quickstart")
     monkeypatch.syspath_prepend(tmp_path / "results" / "quickstart")
     names = {}
-    exec(blocks("reports.md", "python")[0], names)
+    exec(blocks("reference/result-files.md", "python")[0], names)
     del sys.modules["best_model"]
     assert not names["model"].training

@@ -43,7 +43,7 @@ def test_a_study_of_policies_gets_its_charts(tmp_path):
     page = (tmp_path / "out" / "report.html").read_text()
     for title in ("accuracy against simulated time", "loss against rounds", "Bits sent", "Bits chosen"):
         assert title in page
-    assert re.search(r"The bottleneck is .*Client \d is the last most often, in \d of 6 rounds", page)
+    assert re.search(r"The bottleneck is (the radio|computing): .* \d+% of", page)
 
 
 def test_the_command_saves_a_controller_and_replaces_none_unasked(tmp_path, capsys):

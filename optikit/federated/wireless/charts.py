@@ -37,7 +37,9 @@ def totals(curves: Curves, target: Target | None) -> dict[str, float]:
     return metrics
 
 
-def describe_rounds(curves: Curves, target: Target | None, outcomes: Sequence[Outcome] | None) -> Description:
+def describe_rounds(
+    curves: Curves, target: Target | None, outcomes: Sequence[Outcome] | None, step_cycles: float
+) -> Description:
     ends = [time for time in accumulate(curves["round_time"]) if math.isfinite(time)]
     shown = ("validation_accuracy", "validation_r2", "validation_loss", "train_loss")
     learning = learning_curves({name: curves[name] for name in shown if name in curves}, ends, time_unit="s")
@@ -54,7 +56,7 @@ def describe_rounds(curves: Curves, target: Target | None, outcomes: Sequence[Ou
         Curve("Frequency chosen", "round", "mean MHz", rounds, curves["frequency_mhz"], steps=True),
     ]
     close_up = [_timeline(outcomes[:_ROUNDS_IN_CLOSE_UP])] if outcomes else []
-    bottleneck = _bottleneck(outcomes) if outcomes else None
+    bottleneck = _bottleneck(outcomes) if outcomes else _bottleneck_on_average(curves, step_cycles)
     return Description(_facts(totals(curves, target), target), [*learning, *charts], close_up, bottleneck)
 
 
@@ -68,6 +70,18 @@ def _bottleneck(outcomes: Sequence[Outcome]) -> str:
     return (
         f"The bottleneck is {cause}: a round's last client spends {max(uploading, 1 - uploading):.0%} of its "
         f"time {doing}. Client {client} is the last most often, in {rounds} of {len(outcomes)} rounds."
+    )
+
+
+def _bottleneck_on_average(curves: Curves, step_cycles: float) -> str | None:
+    """For a policy whose rounds cannot be replayed, from the means that its curves keep."""
+    computing = np.nansum(np.divide(curves["steps"], curves["frequency_mhz"])) * step_cycles / 1e6
+    if not (time := np.nansum(curves["round_time"])):
+        return None
+    share = min(computing / time, 1)
+    return (
+        f"The bottleneck is {'computing' if share > 0.5 else 'the radio'}: the average client spends about "
+        f"{share:.0%} of a round in local steps, and the rest uploading or waiting for others."
     )
 
 

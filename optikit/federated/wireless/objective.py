@@ -83,7 +83,8 @@ class WirelessObjective(FederatedObjective):
     ) -> Description:
         key = self.loss.key(self.job(params, seed))
         outcomes = self.loss.replay(training, key) if close_up else None
-        return describe_rounds(self.loss.curves(training, key), self.target, outcomes)
+        step_cycles = float(np.mean(self.system(params).step_cycles))
+        return describe_rounds(self.loss.curves(training, key), self.target, outcomes, step_cycles)
 
     def cost(self, params: Mapping[str, Any]) -> float:
         _, training, system = self.loss.setup(params)
