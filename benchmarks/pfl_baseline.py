@@ -47,7 +47,7 @@ def train_with_pfl(work: Work) -> tuple[float, dict[str, np.ndarray]]:
     started = time.process_time()
     data, edge_of, _, training = work
     with isolated(seed=0):
-        module = build_module(work.model, data.input_shape, data.outputs, seed=0)
+        module = build_module(work.model, data.input_shape, data.outputs, seed=0).train()
     module.loss = lambda inputs, targets: torch.nn.functional.cross_entropy(module(inputs), targets)
     module.metrics = lambda inputs, targets: {"loss": Weighted(module.loss(inputs, targets).item(), 1)}
     model = PyTorchModel(module, torch.optim.SGD, torch.optim.SGD(module.parameters(), lr=1.0))
