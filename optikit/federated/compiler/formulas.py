@@ -39,6 +39,9 @@ _TANH_DENOMINATOR = (7.8047293e-07, 0.00032910384, 0.025890207, 0.467173, 1.0)
 # Abramowitz and Stegun, 7.1.26: erf within 1.5e-7.
 _ERF_SCALE, _ERF_SERIES = 0.3275911, (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592, 0.0)
 
+# 2^x on [-1/2, 1/2] within 1e-7. A gate stays far above the denormal numbers, which are very slow.
+_POWER_OF_TWO, _GATE_LIMIT = (0.001326697, 0.0096754597, 0.055507426, 0.24022122, 0.69314695, 1.0000001), 26.0
+
 _LOG_2_HIGH = 355 / 512  # few enough bits for its multiples to be exact
 _ROUNDER = 1.5 * 2**23  # a sum with it is rounded to a whole number, which its lowest bits then hold
 _EXP_RANGE = -87.0, 88.0  # of normal float32 results
@@ -67,6 +70,16 @@ def _polynomial(x: Vector, coefficients: tuple[float, ...]) -> Vector:
 def _gate(x: Vector) -> Vector:
     """The sigmoid within 2e-7, which is enough for a factor and cheaper than `exp`."""
     return tanh(x * 0.5).times_plus(0.5, 0.5)
+
+
+def _quick_gate(x: Vector) -> Vector:
+    """The sigmoid within 2e-7, in two thirds of `_gate`'s products. A GRU keeps `_gate` for its rounding."""
+    twos = x * (-1 / math.log(2))
+    twos = twos.choose(">", _GATE_LIMIT, _GATE_LIMIT, twos)
+    twos = twos.choose("<", -_GATE_LIMIT, -_GATE_LIMIT, twos)
+    shifted = twos + (_ROUNDER + _EXPONENT_BIAS)
+    rest = _polynomial(twos - (shifted - (_ROUNDER + _EXPONENT_BIAS)), _POWER_OF_TWO)
+    return 1 / rest.times_plus((shifted.bits() << _MANTISSA_BITS).as_bits(), 1.0)
 
 
 # Arithmetic. A truth value is 0 or 1.
@@ -303,7 +316,7 @@ def gru_backward(
 @_formula
 def lstm_gates(admit: Vector, keep: Vector, new: Vector, show: Vector, previous: Vector) -> _Five:
     """The four gates from their sums, and the next cell."""
-    admit, keep, new, show = _gate(admit), _gate(keep), tanh(new), _gate(show)
+    admit, keep, new, show = _quick_gate(admit), _quick_gate(keep), tanh(new), _quick_gate(show)
     return admit, keep, new, show, keep.times_plus(previous, admit * new)
 
 

@@ -176,11 +176,18 @@ class _Sweep:
         read, ones = self.gates.narrow(1, 0, self.reading.shape[0]), self.program.number(1, self.x.shape[:2])
         self.x.receive_product("tgbh,gih->tbi", read, self.reading.array)
         self.reading.receive_product("tbi,tgbh->gih", self.x.array, read)
-        self.read_bias.receive_product("tb,tgbh->gh", ones, read)
-        skipped = int(self.starts[0] is None)
+        skipped, shared = int(self.starts[0] is None), None
+        if self.mode == "LSTM":  # the others keep the rounding of the trainings in users' loss tables
+            shared = self.program.reshape(self.program.dot(1, read, [0, 2]), self.read_bias.shape)
+            self.read_bias.receive(shared)
+        else:
+            self.read_bias.receive_product("tb,tgbh->gh", ones, read)
         for (_, place, length), (weight, bias) in zip(self.recalled, self.recall_parts, strict=True):
             sums = self.gates.narrow(1, place, length)
-            bias.receive_product("tb,tgbh->gh", ones, sums)
+            if shared is None:
+                bias.receive_product("tb,tgbh->gh", ones, sums)
+            else:
+                bias.receive(shared)
             if self.steps > skipped:
                 pair = (each.narrow(0, skipped, self.steps - skipped) for each in (self.before[0], sums))
                 weight.receive_product("tbi,tgbh->gih", *pair)

@@ -5,6 +5,7 @@ import inspect
 import sys
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +51,7 @@ class Factory(UserFunction):
             names |= {str(node.value) for node in nodes if isinstance(node, ast.Constant)}
         return names
 
-    @property
+    @cached_property
     def _parameters(self) -> dict[str, inspect.Parameter]:
         return dict(inspect.signature(self.function).parameters)
 

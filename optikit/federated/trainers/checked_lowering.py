@@ -17,7 +17,6 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-import optikit
 from optikit.core.randomness import generator
 from optikit.data.samples import FederatedData
 from optikit.federated.compiler.plans import Lowered, Task
@@ -81,7 +80,7 @@ def checked_trainer(
 
 
 def _users_line(error: Exception) -> str:
-    libraries = (*torch.__path__, *optikit.__path__, contextlib.__file__)
+    libraries = (*torch.__path__, str(Path(__file__).parents[2]), contextlib.__file__)
     frames = [
         each for each in traceback.extract_tb(error.__traceback__) if not each.filename.startswith(libraries)
     ]
