@@ -38,3 +38,8 @@ def test_every_page_can_be_reached_from_the_readme():
             reached.add(page)
             waiting += [target for target, _ in links(page)]
     assert [page.name for page in PAGES if page not in reached] == []
+
+
+def test_the_manual_is_short():
+    manual = {README, *DOCS.glob("*.md")} - {DOCS / "reference.md"}
+    assert sum(len(page.read_text(encoding="utf-8").split()) for page in manual) < 12_000

@@ -53,7 +53,9 @@ def test_the_readme():
 def test_the_tutorial(follow, pumps):
     for name, beginning in zip(["pumps.csv", "timings.csv"], blocks("tutorial.md", "csv"), strict=True):
         assert Path(name).read_text().startswith(beginning)
-    shown, _, first, second, predicted, *_ = follow("tutorial.md", run=[*SMALL, "--set=fresh_seeds=0"])
+    shown, _, first, second, predicted, *_ = follow("tutorial.md", run=[*SMALL, "--set=fresh_seeds=2"])
+    for line in blocks("README.md", "text")[0].splitlines():
+        assert line.partition(": ")[0] in first
     assert " ".join(blocks("tutorial.md", "text")[0].split()) in " ".join(shown.split())
     assert all("edge_rounds" in output for output in (first, second))
     assert "worn" in predicted
@@ -73,6 +75,19 @@ def test_an_objective_around_a_trainer():
 def test_a_study(follow):
     (summary,) = follow("studies.md", run=[*SMALL, "--set=fresh_seeds=0", "--json"])
     assert [each["name"] for each in json.loads(summary)["scenarios"]] == ["as built", "narrow uplink"]
+
+
+def test_the_report_and_flower_on_a_small_quickstart(follow):
+    Path("studies").mkdir()
+    Path("studies/quickstart.toml").write_text(
+        'objective = "quickstart"\noptimizers = ["koa"]\nbudget = 2\nfresh_seeds = 0\n'
+        "overrides = { global_rounds = 2 }"
+    )
+    assert len(run_examples("reports.md")["results"].to_dataframe()) == 2
+    follow("reports.md")
+    follow("flower.md")
+    for written in ("results/quickstart/rescored/best.json", "app/data/0.npz", "timings.csv"):
+        assert Path(written).is_file()
 
 
 def test_choosing_an_optimizer(optikit):
