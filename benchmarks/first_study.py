@@ -12,6 +12,7 @@ import resource
 import subprocess
 import sys
 import time
+import tomllib
 import warnings
 from functools import partial
 from pathlib import Path
@@ -30,6 +31,8 @@ from sklearn.preprocessing import StandardScaler
 import optikit as ok
 from benchmarks import rigs
 from benchmarks.progress import Progress, print_table
+from optikit.data.loading import load_dataset
+from optikit.data.settings import DataSettings
 from optikit.data.targets import chosen_classes
 from optikit.federated.export import outputs_of
 
@@ -74,6 +77,16 @@ def baseline(dataset, window):
         return max(model.fit(train, raw.train.targets).score(test, raw.test.targets) for model in models)
 
 
+def baselines(write, keys):
+    """At the study's own window and at the best of several, on the same recordings and shares."""
+    if "window" not in keys:
+        return [None, None]
+    with TemporaryDirectory() as scratch:
+        dataset = load_dataset(DataSettings.parse(keys), folder=Path(), source=write(Path(scratch))[1])
+    own = baseline(dataset, keys["window"])
+    return [own, max(own, *(baseline(dataset, w) for w in WINDOWS if w != keys["window"]))]
+
+
 def first_study(write):
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -84,17 +97,13 @@ def first_study(write):
         best = json.loads((out / "best.json").read_text())
         told = best["model"]["inputs"]["preprocessing"]
         dataset = ok.load_objective(folder / "objectives" / "rig.toml").loss.dataset
-        baselines = [None, None]
-        if told["kind"] == "signal":
-            own = baseline(dataset, told["window"])
-            baselines = [own, max(own, *(baseline(dataset, w) for w in WINDOWS if w != told["window"]))]
         return {
             "megabytes": sum(file.stat().st_size for file in [data, *data.glob("*")]) / 1e6,
             "input": f"{best['appraisal']['features'] or 'columns'}, {told.get('window', 'whole')}",
             "samples": best["appraisal"]["samples"],
             "accuracy": best["test"]["accuracy"],
             "centralised": best["appraisal"]["references"]["centralised"]["test"],
-            "baselines": baselines,
+            "keys": tomllib.loads((folder / "objectives" / "rig.toml").read_text())["data"],
             "init": init,
             "run": run,
             "predict": predict_agrees(folder, out, data, dataset, best),
@@ -130,6 +139,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=lambda text: Path(text).absolute())
     parser.add_argument("--only", nargs="*", help="some of the rigs, by the start of their names")
+    parser.add_argument("--timings", action="store_true", help="leave the baselines to a later run")
     parser.add_argument("--fresh", action="store_true")
     options = parser.parse_args()
     cases = {
@@ -148,6 +158,10 @@ def main():
         for name in cases
         if name.startswith(wanted)
     }
+
+    for name, x in found.items():
+        measured = partial(baselines, cases[name], x["keys"])
+        x["baselines"] = [None, None] if options.timings else progress.measure(f"{name}: baselines", measured)
 
     def shown(*scores):
         return ["-" if score is None else f"{score:.3f}" for score in scores]
