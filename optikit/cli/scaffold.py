@@ -155,7 +155,8 @@ def _print_trials(features: Sequence[Trial], models: Sequence[ModelTrial], score
     say()
     rows = [[_shown(t.candidate.data), t.candidate.name, t.learning_rate, t.loss, t.score] for t in models]
     header = ["input", "model", "best learning rate", "validation loss", score]
-    print_table(header, rows, title="Models tried in short federated trainings; the first is chosen")
+    title = "Models tried in short federated trainings; the first is chosen, as the simplest of the best"
+    print_table(header, rows, title=title)
 
 
 def _inputs(dataset: Dataset) -> Table:
