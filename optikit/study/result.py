@@ -121,7 +121,7 @@ class Result:
         recommended: The configuration with the best expected score over seeds, as a `Recommended`.
         best: The best single `Trial` that meets the limits or, if none does, the nearest.
         trials: Every `Trial`, in order.
-        stopped_by: "budget", "trainings", "total_rounds", "exhausted", "callback" or "time_limit".
+        stopped_by: "budget", "trainings", "total_rounds", "exhausted", "callback", "time_limit" or "fault".
         trainings: The distinct trainings that the run needed.
         trained: How many of those it paid for.
         table_hits: The evaluations that the loss table answered.
