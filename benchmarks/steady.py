@@ -11,6 +11,7 @@ Where SMAC is installed apart, run it first with benchmarks.noisy_peers.
 
 import argparse
 import time
+from functools import partial
 
 import numpy as np
 from scipy import stats
@@ -32,12 +33,13 @@ from benchmarks.noisy_tables import (
     curve_table,
     final_table,
     rounds_needed,
+    score_of,
 )
 from benchmarks.progress import Progress, print_table
 from benchmarks.table_problems import table_problem
 from optikit.report.statistics import holm
 
-RATIONS = {"Optuna's GP": 8, "SMAC": 6}  # search seeds on the outside tables, where each run takes long
+RATIONS = {"SMAC": 6}  # search seeds on the outside tables, where each run takes long
 ROUNDS = "global_rounds"
 
 
@@ -126,7 +128,10 @@ def peer_regrets(name, folder=None):
 
 
 def over_seeds(progress, key, search, *arguments, **options):
-    return progress.measure(key, lambda: [search(*arguments, seed, **options) for seed in range(RUNS)])
+    return [
+        progress.measure(f"{key}, seed {seed}", partial(search, *arguments, seed, **options))
+        for seed in range(RUNS)
+    ]
 
 
 def column(outcomes, key):
@@ -160,6 +165,17 @@ def print_coverage(label, outcomes):
     print(f"{label}: the interval covers the true mean in {share:.0%} of {len(outcomes)} runs")
 
 
+def exhaustive_regrets(table):
+    """Of training every configuration under one search seed, and under all eight."""
+    scores = score_of(table.loss[..., :SEARCH_SEEDS, -1], table.rounds * table.round_time[..., None])
+
+    def regret(seeds):
+        cell = np.unravel_index(scores[..., seeds].mean(axis=-1).argmin(), scores.shape[:-1])
+        return table.true_score(cell, table.rounds, seeds) / table.best_score([table.rounds]) - 1
+
+    return np.mean([regret([seed]) for seed in range(SEARCH_SEEDS)]), regret(list(range(SEARCH_SEEDS)))
+
+
 def federated(arguments):
     progress, regrets, ours = Progress("steady-federated"), {}, []
     variants = {
@@ -177,6 +193,8 @@ def federated(arguments):
         best = min(peers, key=lambda peer: np.mean(peers[peer]))
         ratio = regrets[name]["auto"].mean() / np.mean(peers[best])
         print(f"{name}: {ratio:.2f} of the best peer's regret ({best})")
+        once, always = exhaustive_regrets(curve_table(name))
+        print(f"{name}: a whole grid has a regret of {once:.1%} under one seed, and {always:.1%} under eight")
         ours += found["auto"] + found["auto, 30 whole trainings"]
     print_regrets(regrets, "{:.1%}".format)
     print_coverage("auto", ours)

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from tests.conftest import REPOSITORY
 from tests.study.kills import Workspace, stop
 
 
@@ -21,6 +22,35 @@ def test_runs_killed_at_random_moments_end_as_the_unbroken_run(tmp_path):
     assert broken.finish("--workers", "1") == expected
     assert set(broken.trainings()) == set(unbroken.trainings())
     assert len(broken.trainings()) <= len(unbroken.trainings()) + in_flight
+
+
+CURVES = """
+import os, time
+import optikit as ok
+from tests.optimizers.curves import Curves, with_curves
+
+def loss(params, seed):
+    with open(os.environ["TRAINING_LOG"], "a") as log:
+        log.write(f"{params['rate']},{params['steps']},{params['rounds']},{seed}\\n")
+    time.sleep(0.03)
+    return Curves()(params, seed)
+
+objective = with_curves(loss, ok.Int(1, 24))
+"""
+
+
+def test_steady_ends_as_the_unbroken_run_after_kills(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(REPOSITORY))
+    study = 'objective = "objective.py"\noptimizers = ["auto"]\nbudget = 100\ntotal_rounds = 480\n'
+    unbroken, broken = (Workspace(tmp_path / name, CURVES, study) for name in ("unbroken", "broken"))
+    expected = unbroken.finish("--workers", "1")
+    for trainings in (5, 20):
+        process = broken.start("--workers", "1")
+        broken.await_trainings(trainings, process)
+        stop(process, process.kill)
+        assert process.returncode == -signal.SIGKILL
+    assert broken.finish("--workers", "1") == expected
+    assert len(broken.trainings()) <= len(unbroken.trainings()) + 2
 
 
 @pytest.mark.parametrize(

@@ -35,6 +35,10 @@ class Candidates:
     def width(self) -> int:
         return len(self._coders)
 
+    @property
+    def are_listed(self) -> bool:
+        return self._opened.count <= _MOST_LISTED
+
     def at(self, params: Params) -> Point:
         """The one point for these parameters, once it is kept."""
         own = {name: params[name] for name in self.space if name in params}
@@ -46,7 +50,7 @@ class Candidates:
     def draw(self, leaders: Sequence[Point], rng: Generator) -> list[Point]:
         """All points where they are few; otherwise some from anywhere, and neighbours of the leaders."""
         opened = self._opened
-        if opened.count <= _MOST_LISTED:
+        if self.are_listed:
             self._listed = self._listed or [self.keep(self.at(params)) for params in every_setting(opened)]
             return self._listed
         positions = [rng.random((_SAMPLED, opened.width))]

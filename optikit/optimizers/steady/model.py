@@ -31,7 +31,7 @@ _PRIORS = {
     "seed_quirks": (np.log(0.02), 1.0),
     "round_length": (np.log(1.5), 0.5),
     "jitter": (np.log(1.5), 0.5),
-    "noise_quirks": (0.0, 0.7),
+    "noise_quirks": (0.0, 0.3),
 }
 _PER_INPUT = ("lengths", "effects", "noise_slopes")
 _EFFECT_LENGTH = 0.3

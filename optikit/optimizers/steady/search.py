@@ -26,9 +26,8 @@ from optikit.optimizers.steady.steps import Steps
 from optikit.optimizers.steady.timing import SolvedTiming, Timing
 from optikit.space import Params, Space
 
-_COST_POWER = 1.0
-_DESIGN = 2.0
-_HOPE = 1.5  # deviations
+# In deviations. Where candidates are drawn, the leaders' many neighbours would crowd out the far ones.
+_HOPE, _HOPE_AMONG_DRAWN = 1.5, 2.5
 _LEADERS, _CHALLENGERS, _FINALISTS = 12, 40, 3
 _CENTRES = 4  # the leaders around which neighbours are drawn
 _DRAWS = 8
@@ -128,8 +127,7 @@ class Steady(Optimizer):
 
     def _usual_design(self) -> int:
         horizon = self.problem.full_trainings
-        wanted = min(max(self.candidates.width + 1, horizon // 8), horizon // 3, 20)
-        return max(round(wanted * (_DESIGN if self.steps.pauses else 1)), 2)
+        return max(min(max(self.candidates.width + 1, horizon // 5), horizon // 3, 20), 2)
 
     def _spread(self, count: int) -> None:
         """A first design: each point is, of a few drawn, the farthest from those before it."""
@@ -158,6 +156,9 @@ class Steady(Optimizer):
             self.candidates.widen_around(leaders.points[0])
         field = leaders.points + self._challengers(leaders)
         self.steps.rounds_of_a_check = max(self._rounds_to_check(leaders)[:_FINALISTS])
+        if not self._target and (step := self.steps.first_whole(leaders.points[0])):
+            self._take(step)
+            self.belief.suppose(step)
         while len(self.steps.batch) < count and (step := self._worthiest(field, len(leaders.points))):
             self._take(step)
             self.belief.suppose(step)
@@ -192,7 +193,8 @@ class Steady(Optimizer):
             return []
         outlook = self._outlook(points, self._choices)
         doubt = np.round(-np.log(outlook.chance + 1e-300) / 2)
-        order = np.lexsort((self.belief.scores(outlook, hope=_HOPE), doubt))
+        hope = _HOPE if self.candidates.are_listed else _HOPE_AMONG_DRAWN
+        order = np.lexsort((self.belief.scores(outlook, hope=hope), doubt))
         return [points[row] for row in order[:_CHALLENGERS]]
 
     def _worthiest(self, field: list[Point], leaders: int) -> Step | None:
@@ -210,7 +212,7 @@ class Steady(Optimizer):
         worth = self.belief.worth(steps, outlook, leaders)
         if outlook.chance[0] < 0.5:  # until a leader meets the limits, nothing else counts
             worth = np.array([outlook.chance[field.index(step.point)] for step in steps])
-        return steps[int(np.argmax(worth / np.array([cost for _, cost in priced]) ** _COST_POWER))]
+        return steps[int(np.argmax(worth / np.array([cost for _, cost in priced])))]
 
     def _stops(self, outlook: Outlook) -> list[list[int]]:
         """For each point, the rounds at which its training might end."""

@@ -59,6 +59,13 @@ class Steps:
             seed = self._next_seed(point)
             yield from (Step(point, seed, stop) for stop in stops)
 
+    def first_whole(self, point: Point) -> Step | None:
+        """Until one training has run to its end, nothing shows how little the beginnings may tell."""
+        longest = self._ladder.longest
+        if not self.pauses or any(attempt.rounds >= longest for attempt in self.all_attempts()):
+            return None
+        return next((step for step in self.open_to(point, [longest]) if self.cost(step) <= 1), None)
+
     def cost(self, step: Step) -> float:
         """Its share of what is left of the scarcest limit; infinity if it does not fit beside the batch."""
         problem, search, planned = self._problem, self._search, [*self.batch, step]
