@@ -25,7 +25,7 @@ test-flower: $(VENV)/.all $(FLOWER_VENV)/.flower  ## exported apps on a real Sup
 
 $(FLOWER_VENV)/.flower: tests/flower/requirements.txt
 	$(PYTHON) -m venv $(FLOWER_VENV)
-	$(FLOWER_VENV)/bin/python -m pip install --quiet --requirement $<
+	$(FLOWER_VENV)/bin/python -m pip install --quiet --no-compile --requirement $<
 	touch $@
 
 lint: $(VENV)/.all
