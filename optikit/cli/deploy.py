@@ -133,7 +133,7 @@ def _print_clients(found: "Comparison") -> None:
         clients = sorted(clients, key=lambda each: not (each.differs or each.dropout_share))[:_CLIENTS_SHOWN]
         title += f"; {_CLIENTS_SHOWN} of {len(found.clients):,}, and --json has all"
     timings = list(clients[0].measured)
-    header = ["client", *(x for timing in timings for x in (timing, "assumed")), "times"]
+    header = ["client", *(x for timing in timings for x in (timing, "assumed")), "exchanges"]
     rows = [
         [each.client, *(x for t in timings for x in (each.measured[t], each.assumed[t])), each.exchanges]
         for each in clients

@@ -52,16 +52,16 @@ class Winner:
     def training(self) -> TrainingSettings:
         return TrainingSettings.parse(self.blueprint["training"])
 
-    @property
+    @cached_property
     def deployment(self) -> Mapping[str, Any]:
         """With the timings that the study assumed for this model."""
         return dict(self.blueprint["deployment"])
 
-    @property
+    @cached_property
     def clients(self) -> list[str]:
         return list(self.deployment["client_names"])
 
-    @property
+    @cached_property
     def edges(self) -> list[str] | None:
         """Each client's."""
         told = self.deployment

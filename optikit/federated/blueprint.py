@@ -31,6 +31,7 @@ def blueprint(
         "loss_function": training.stated().get("loss"),
         "deployment": {key: getattr(workload.deployment, key) for key in _OF_THE_DEPLOYMENT},
         "priority": priority,
+        "invited": workload.rounds.shape[1],
         "steps": workload.local_steps,
         "step_work": cost.multiply_adds * training.batch_size,
         "parameters": cost.parameters,

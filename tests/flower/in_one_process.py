@@ -16,10 +16,13 @@ from flwr.supercore.task_identity import TaskIdentity
 
 
 class DirectGrid:
-    """An update in `lost`, given as [global round, edge round, client], is trained but never arrives."""
+    """An update in `lost`, given as [global round, edge round, client], is trained but never arrives.
 
-    def __init__(self, app, nodes, lost):
-        self._app, self._lost = app, lost
+    The replies of the `slow` clients are held back for many polls.
+    """
+
+    def __init__(self, app, nodes, lost, slow):
+        self._app, self._lost, self._slow, self._polls_left = app, lost, slow, {}
         self._contexts = {
             node: Context(1, node, own, RecordDict(), {}) for node, own in enumerate(nodes, 100)
         }
@@ -41,19 +44,21 @@ class DirectGrid:
             if [place[0], self._trainings[place], place[1]] in self._lost:
                 self._replies[key] = Message(Error(5, "lost"), reply_to=message)
             self._trainings[place] += 1
+        self._polls_left[key] = 50 if node - 100 in self._slow else 1
         return [key]
 
     def pull_messages(self, keys):
-        return [self._replies.pop(key) for key in keys]
+        self._polls_left |= {key: self._polls_left[key] - 1 for key in keys}
+        return [self._replies.pop(key) for key in keys if not self._polls_left[key]]
 
 
-def run(app, nodes, config, lost):
+def run(app, nodes, config, lost, slow):
     before = set(sys.modules)
     sys.path.insert(0, app)
     try:
         usual = tomllib.loads(Path(app, "pyproject.toml").read_text())["tool"]["flwr"]["app"]["config"]
         import_module("federation.nodes")._POLL_SECONDS = 0.001
-        grid = DirectGrid(import_module("federation.client_app").app, nodes, lost)
+        grid = DirectGrid(import_module("federation.client_app").app, nodes, lost, slow)
         import_module("federation.server_app").app(grid, Context(1, 1, {}, RecordDict(), usual | config))
     except Exception as error:
         Path(app, "error.txt").write_text(f"{error!r}")

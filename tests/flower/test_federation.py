@@ -24,7 +24,7 @@ def federation(tmp_path):
     write_plant(tmp_path)
     with Federation(tmp_path / "flower") as federation:
         for client in CLIENTS:
-            federation.add_node(client, {"client": client, "data": str(tmp_path / f"{client}.csv")})
+            federation.add_node(client, {"client": client, "data": f"../{client}.csv"})
         yield federation
 
 
@@ -37,10 +37,12 @@ def federation(tmp_path):
         pytest.param(EDGES | {"capacity": 4}, ADAM, id="hierarchical FedAdam"),
     ],
 )
-def test_three_rounds_give_the_studys_weights(federation, tmp_path, optikit, deployment, training):
+def test_three_rounds_give_the_studys_weights(
+    federation, tmp_path, optikit, record_property, deployment, training
+):
     winner, app = exported(tmp_path, deployment, training=training)
     run = federation.finish(federation.submit(app, QUICK))
-    print(f"weights differ by {distance(run, simulated_weights(winner)):.1e}")
+    record_property("distance", distance(run, simulated_weights(winner)))
     assert distance(run, simulated_weights(winner)) < 1e-4
 
     # The log goes into a new study as it stands, and that study's clock then gives the run's own timings.
@@ -60,7 +62,6 @@ def test_one_channel_and_the_loop_back_to_a_study(federation, tmp_path, optikit)
     rounds, timings = pd.read_csv(run / "rounds.csv"), pd.read_csv(run / "timings.csv")
     assert rounds["train loss"].tolist() == pytest.approx(winner.blueprint["curves"]["train_loss"], abs=1e-4)
     assert (timings.groupby("round")["upload time (s)"].sum().to_numpy() < rounds["time (s)"]).all()
-    print(optikit("compare", tmp_path / "out", run)[1])
 
     data = ("--data", tmp_path / "plant.csv", "--label", "state", "--client", "machine")
     held_out = ("--set", "held_out.validation=pump 5", "--set", "held_out.test=pump 6")
@@ -71,7 +72,7 @@ def test_one_channel_and_the_loop_back_to_a_study(federation, tmp_path, optikit)
 
 
 @slow
-def test_a_killed_node_is_a_dropout_until_it_is_back(federation, tmp_path):
+def test_a_killed_node_is_a_dropout_until_it_is_back(federation, tmp_path, record_property):
     winner, app = exported(tmp_path, EDGES | {"capacity": 4}, training={"global_rounds": 4, "edge_rounds": 1})
     name = federation.submit(app, QUICK)
     # Its first message is the greeting, so the third is round 2's.
@@ -89,5 +90,5 @@ def test_a_killed_node_is_a_dropout_until_it_is_back(federation, tmp_path):
     model, training = loss.settings({"learning_rate": 0.1})
     attendance = np.asarray(dropped == 0)[:, None]
     simulated = train_hierarchical(loss.data(), loss.edge_of, model, training, attendance=attendance, seed=0)
-    print(f"weights differ by {distance(run, simulated.weights):.1e}", pd.read_csv(run / "rounds.csv"))
+    record_property("distance", distance(run, simulated.weights))
     assert distance(run, simulated.weights) < 1e-4 < distance(run, simulated_weights(winner))

@@ -9,6 +9,8 @@ import pandas as pd
 import pytest
 
 import optikit as ok
+from optikit.deploy.winner import Winner
+from tests.docs.pages import commands
 from tests.flower.federation import BIN, environment
 from tests.flower.plant import CLIENTS, EDGES, FLAT, distance, exported, simulated_weights
 
@@ -51,6 +53,7 @@ CASES = {
     "epochs": (QUEUE, {"local_epochs": 0.5, "average_rounds": 2}),
     "a schedule": (FLAT, {"learning_rate_schedule": "cosine", "warmup_rounds": 2}),
     "participation": (QUEUE, {"participation": 0.5, "global_rounds": 6}),
+    "over-selection": (FLAT, {"participation": 0.5, "over_selection": 1.0, "edge_rounds": 2}),
     "SCAFFOLD": (QUEUE, {"scaffold": True}),
     "SCAFFOLD, sampled": (QUEUE, {"scaffold": True, "participation": 0.5, "global_rounds": 6}),
     "top-k": (QUEUE, TOP_K),
@@ -77,10 +80,10 @@ def run_all(folder, runs):
     return ended.stderr
 
 
-def a_run(app, lost=(), **config):
+def a_run(app, lost=(), slow=(), **config):
     nodes = [{"client": name, "data": str(app.parent / f"{name}.csv")} for name in CLIENTS]
     config |= {"out": str(app / "runs"), "validation": str(app.parent / "pump 5.csv")}
-    return {"app": str(app), "nodes": nodes, "config": config, "lost": list(lost)}
+    return {"app": str(app), "nodes": nodes, "config": config, "lost": lost, "slow": slow}
 
 
 @pytest.fixture(scope="module")
@@ -98,16 +101,17 @@ def finished(tmp_path_factory):
                 objective = ok.load_objective(folder / name / "objective.toml")
                 lost = np.argwhere(~objective.time.attendance({"learning_rate": 0.1}).mask).tolist()
             winners[name] = winner, app
-            runs.append(a_run(app, lost))
+            slow = [2, 3] if "over_selection" in training else []  # as they are on the study's clock
+            runs.append(a_run(app, lost, slow))
     run_all(folder, runs)
     return winners
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_the_app_trains_what_the_study_trained(finished, name):
+def test_the_app_trains_what_the_study_trained(finished, record_property, name):
     winner, app = finished[name]
     assert not (app / "error.txt").exists(), (app / "error.txt").read_text()
-    print(f"{name}: {distance(app / 'runs/1', simulated_weights(winner)):.1e}")
+    record_property("distance", distance(app / "runs/1", simulated_weights(winner)))
     assert distance(app / "runs/1", simulated_weights(winner)) < 1e-4
     rounds = pd.read_csv(app / "runs/1/rounds.csv")
     for curve in ("train loss", "validation loss"):
@@ -140,3 +144,26 @@ def test_a_run_begins_without_a_client_only_if_it_is_told_to(tmp_path):
     run["config"]["out"] = str(tmp_path / "again")
     run_all(tmp_path, [run])
     assert pd.read_csv(tmp_path / "again/1/rounds.csv").updates.tolist() == [3, 3, 3]
+
+
+def test_rehearsing_the_quickstart_as_the_manual_says(optikit, tmp_path):
+    small = (
+        "seeds=1",
+        "trainings=1",
+        "global_rounds=2",
+        "edge_rounds=2",
+        "optimizers=random",
+        "fresh_seeds=0",
+    )
+    assert optikit("run", "--workers=1", *(f"--set={change}" for change in small))[0] == 0
+    assert [optikit(*command)[0] for command in commands("flower.md")] == [0, 0]
+    nodes = [{"client": f"client {number}", "data": f"app/data/{number}.npz"} for number in range(15)]
+    config = {"validation": "app/data/validation.npz"}
+    run_all(tmp_path, [a_run(tmp_path / "app") | {"nodes": nodes, "config": config}])
+    assert (
+        distance(tmp_path / "runs/1", simulated_weights(Winner.read(tmp_path / "results/quickstart"))) < 1e-4
+    )
+    last = json.loads(optikit("compare", "results/quickstart", "runs/1", "--json")[1])["rounds"][-1]
+    assert last["measured"]["validation_loss"] == pytest.approx(
+        last["predicted"]["validation_loss"], abs=1e-4
+    )

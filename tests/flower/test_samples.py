@@ -16,7 +16,7 @@ from tests.flower.plant import SIGNAL, write_plant
 def told_of(dataset):
     known = SimpleNamespace(preprocessing=dataset.preprocessing, input_shape=dataset.input_shape)
     known.sample_shape = Predictor.sample_shape.fget(known)
-    return data_plan(known)
+    return data_plan(known, by_client=True)
 
 
 def as_rows(inputs, targets):
@@ -49,6 +49,7 @@ def test_rows(tmp_path, settings):
 def test_a_node_takes_its_own_rows_of_the_studys_file(tmp_path, features):
     dataset = load(path := write_plant(tmp_path), **SIGNAL, features=features)
     own = dataset.train.take(np.flatnonzero(dataset.groups == 2))
+    path.write_text(path.read_text().replace("pump 3", "PUMP\xa03", 7), encoding="utf-8")
     assert_same(read_samples(path, told_of(dataset), "Pump 3"), own)
     assert_same(read_samples(tmp_path / "pump 5.csv", told_of(dataset)), dataset.validation)
 
@@ -87,6 +88,7 @@ def test_no_window_spans_a_row_that_is_left_out(tmp_path):
         lambda text: "Pump log;;;\n\n" + text.replace(",", ";").replace(".", ","),
         lambda text: text.replace(",", "\t").upper() + "\t\t\t\n",
         lambda text: text.replace(",", ", "),
+        lambda text: text.replace(" ", "\xa0").replace("1", "\N{FULLWIDTH DIGIT ONE}"),
     ],
 )
 def test_a_file_as_people_save_it(tmp_path, saved):

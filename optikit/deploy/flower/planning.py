@@ -1,6 +1,5 @@
 """A winner as the app's plan.json and run config."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -23,15 +22,14 @@ LOCAL_KEYS = {
 def plan_of(winner: Winner) -> Plan:
     training, clients = winner.training, winner.clients
     _check_names([*clients, *dict.fromkeys(winner.edges or ())])
-    wanted = participant_count(len(clients), training.participation)
     rates = [training.learning_rate * training.rate_scale(done) for done in range(training.global_rounds)]
     return Plan(
         seed=winner.blueprint["seed"],
         clients=clients,
         edges=winner.edges,
         priority=winner.blueprint["priority"],
-        invited=min(len(clients), math.ceil(wanted * (1 + training.over_selection) - 1e-9)),
-        wanted=wanted,
+        invited=winner.blueprint["invited"],
+        wanted=participant_count(len(clients), training.participation),
         edge_rounds=training.edge_rounds,
         learning_rates=rates if len(set(rates)) > 1 else rates[:1],
         local=training.model_dump(include=LOCAL_KEYS),
@@ -39,7 +37,7 @@ def plan_of(winner: Winner) -> Plan:
         cloud_server=training.cloud()._asdict(),
         average_rounds=training.average_rounds,
         step_work=winner.blueprint["step_work"],
-        data=data_plan(winner.predictor),
+        data=data_plan(winner.predictor, by_client=winner.blueprint["partition"]["kind"] == "column"),
     )
 
 
@@ -57,7 +55,8 @@ def run_config(winner: Winner) -> dict[str, tuple[Any, str]]:
     }
 
 
-def data_plan(predictor: Predictor) -> dict[str, Any]:
+def data_plan(predictor: Predictor, *, by_client: bool) -> dict[str, Any]:
+    """`by_client` says that the clients are those that a column of the data names."""
     told = predictor.preprocessing
     reading = DataSettings.model_construct(**told["reading"])
     tabular = {
@@ -81,8 +80,8 @@ def data_plan(predictor: Predictor) -> dict[str, Any]:
         "kind": told["kind"],
         "columns": tabular.get(told["kind"], []),
         "labels": list(reading.label) or ["label"],
-        "recording": [*reading.recording, *filter(None, [reading.group])],
-        "client": reading.client,
+        "recording": [*reading.recording, *filter(None, [reading.owner])],
+        "client": reading.client if by_client else None,
         "split_by": reading.split_by,
         "text": {key: getattr(reading, key) for key in sorted(text)},
         "shape": list(predictor.sample_shape),

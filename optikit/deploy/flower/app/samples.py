@@ -55,10 +55,11 @@ def _from_arrays(arrays: Arrays, told: Told) -> Arrays:
 
 def _own_rows(table: pd.DataFrame, told: Told, client: str | None) -> pd.DataFrame:
     """A file that also holds other clients or splits, as the study's own does, gives only what is wanted."""
-    if client and told["client"] in table and table[told["client"]].nunique() > 1:
-        table = table[table[told["client"]].map(_key) == _key(client)]
-    if told["split_by"] in table:
-        table = table[table[told["split_by"]].map(_key).str.startswith("train" if client else "val")]
+    whose, split = (str(told[role] or "") for role in ("client", "split_by"))
+    if client and whose in table and (owners := _keys(table[whose])).nunique() > 1:
+        table = table[owners == _key(client)]
+    if split in table:
+        table = table[_keys(table[split]).str.startswith("train" if client else "val")]
     if table.empty:
         raise InputError(f'has no training rows of "{client}"' if client else "has no validation rows")
     return table
@@ -66,7 +67,10 @@ def _own_rows(table: pd.DataFrame, told: Told, client: str | None) -> pd.DataFra
 
 def _rows(table: pd.DataFrame, told: Told) -> Raw:
     numbers, labels = _numbers_and_labels(table, told["numeric"], told)
-    flags = [table[[name]].map(_key).to_numpy() == known for name, known in told["categories"].items()]
+    flags = [
+        _keys(table[name]).to_numpy()[:, None] == list(map(_key, known))
+        for name, known in told["categories"].items()
+    ]
     whole = np.isfinite(numbers).all(axis=1)
     return np.hstack([numbers, *flags])[whole], labels[whole]
 
@@ -75,8 +79,9 @@ def _windows(table: pd.DataFrame, told: Told, stride: int) -> Raw:
     """No window spans two recordings, a change of class, or a row that is left out."""
     values, labels = _numbers_and_labels(table, told["columns"], told)
     whole = np.asarray(np.isfinite(values).all(axis=1))
-    states = np.column_stack([whole, *([] if told["target_scaling"] else [np.vectorize(_key)(labels)])])
-    keys = [name for name in (*told["recording"], told["client"]) if name in table]
+    classes = [] if told["target_scaling"] else [_keys(table[name]).factorize()[0] for name in told["labels"]]
+    states = np.column_stack([whole, *classes])
+    keys = [_keys(table[name]) for name in told["recording"] if name in table]
     recordings = table.groupby(keys, sort=False).indices.values() if keys else [np.arange(len(table))]
     windows = []
     for rows in map(np.asarray, recordings):
@@ -126,10 +131,14 @@ def _inputs(samples: NDArray[Any], told: Told) -> NDArray[np.float32]:
 
 
 def _class_numbers(labels: NDArray[Any], classes: Sequence[str]) -> NDArray[np.int64]:
-    number_of = {_key(name): number for number, name in enumerate(classes)}
-    if strange := [label for label in pd.unique(labels) if _key(label) not in number_of]:
+    numbers = _keys(pd.Series(labels)).map({_key(name): number for number, name in enumerate(classes)})
+    if len(strange := pd.unique(labels[numbers.isna()])):
         raise InputError(f"has the label {quoted(strange)}, and the model knows only {quoted(classes, 10)}")
-    return np.array([number_of[_key(label)] for label in labels], np.int64)
+    return np.array(numbers, np.int64)
+
+
+def _keys(names: "pd.Series[Any]") -> "pd.Series[str]":
+    return names.map({name: _key(name) for name in names.unique()})
 
 
 def _key(name: object) -> str:

@@ -38,7 +38,12 @@ def read_table(
     cells = pd.DataFrame(list(filled.values()), list(filled), dtype=object).reindex(
         columns=range(len(header))
     )
-    return pd.DataFrame({name: cells[at].fillna("").astype(str).str.strip() for name, at in places.items()})
+    return pd.DataFrame({name: _plain(cells[at]) for name, at in places.items()})
+
+
+def _plain(cells: "pd.Series[Any]") -> "pd.Series[str]":
+    """Without a spreadsheet's wide digits, hard spaces and long minus."""
+    return cells.fillna("").astype(str).str.normalize("NFKC").str.replace("\N{MINUS SIGN}", "-").str.strip()
 
 
 def _header(lines: list[str], needed: Sequence[str], separators: str) -> tuple[str, int, list[str]]:
