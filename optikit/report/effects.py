@@ -115,7 +115,7 @@ def _outcome(name: str, results: Floats, factors: Sequence[Factor], best_order: 
     sample = thinned(len(first), _MOST_FITTED)
     typical = (np.bincount(group, results) / np.bincount(group), lowest, highest)[best_order][sample]
     terms = [term for factor in factors if len((term := _Term(factor, first[sample])).knots) > 1]
-    if not terms or len(typical) < len(terms) + 3 or not 0 < np.ptp(typical) < 1e150:
+    if not terms or len(typical) < len(terms) + 3 or not 1e-150 < np.ptp(typical) < 1e150:
         return Outcome(name, {}, 0, orders)
     log = name != "score" and typical.min() > 0  # loss and time change by factors
     y = np.log(typical) if log else typical

@@ -26,7 +26,7 @@ class Headline(NamedTuple):
 def headlines(findings: Findings) -> list[Headline]:
     best, scenario = findings.recommendation, findings.scenario
     assert best
-    score = _score(findings, best)
+    score = score_of(findings, best)
     if not scenario.weights:
         return [score, *(_metric(findings, best, name) for name in findings.headline_metrics[:2])]
     tested = findings.expected_test
@@ -99,7 +99,7 @@ def _in_other_words(time: float, unit: str) -> Iterator[str]:
             yield f"about {float(f'{seconds / length:.2g}'):,g} {span}"
 
 
-def _score(findings: Findings, best: Recommendation) -> Headline:
+def score_of(findings: Findings, best: Recommendation) -> Headline:
     scenario, estimate = findings.scenario, best.estimate
     unit = scenario.time_unit if scenario.target else ""
     name = f"time to {scenario.target}" if scenario.target else "score"

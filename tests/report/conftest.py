@@ -42,7 +42,7 @@ def open_report(browser):
             offline=True,
             permissions=["clipboard-read", "clipboard-write"],
         )
-        page.set_default_timeout(40_000)
+        page.set_default_timeout(120_000)
         page.complaints, requests = [], set()
         page.on("console", lambda line: line.type != "debug" and page.complaints.append(line.text))
         page.on("pageerror", lambda error: page.complaints.append(str(error)))

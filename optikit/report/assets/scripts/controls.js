@@ -51,7 +51,7 @@ class Controls {
     fields.share.defaultValue = (100 * weights.time_weight) / (weights.loss_weight + weights.time_weight);
     const round = goal.way > 0 ? Math.ceil : Math.floor;
     fields.level.defaultValue = round(1000 * goal.of(recommended)) / 1000;
-    fields.level.previousElementSibling.textContent = `${goal.title} ${goal.way > 0 ? BOUNDS.max : BOUNDS.min}`;
+    fields.level.previousElementSibling.textContent = `final ${goal.title} ${goal.way > 0 ? BOUNDS.max : BOUNDS.min}`;
   }
 
   read(changed) {
