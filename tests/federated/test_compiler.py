@@ -142,6 +142,7 @@ def test_what_cannot_be_lowered_is_batched_with_one_line_that_names_it(name, nam
     names = {choose_trainer(model, LocalTraining(device="cpu"), make_data()) for _ in range(2)}
     (line,) = caplog.messages
     assert names == {"batched:cpu"}
+    assert line.startswith("architectures.py:beyond runs on the batched trainer")
     assert named in line
     with pytest.raises(InputError, match=f"the compiled trainer does not support {re.escape(named)}"):
         choose_trainer(model, LocalTraining(trainer="compiled"), make_data())

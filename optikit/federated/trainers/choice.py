@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from pathlib import PurePath
 
 from optikit.core.errors import InputError
 from optikit.data.samples import FederatedData
@@ -59,7 +60,7 @@ def _resolve(model: ModelSettings, training: LocalTraining, data: FederatedData)
     cost = model_cost(model, data.input_shape, data.outputs)
     _check_size(cost.parameters, training, data)
     _check_user_code(model, training, data)
-    code, remark = model.factory or training.loss, None
+    code, remark = PurePath(model.factory or training.loss or "").name, None
     if _suits_compiled(model, training, cost):
         if (obstacle := _obstacle_to_compiling(model, training, data)) is None:
             return "compiled", None
