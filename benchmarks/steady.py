@@ -216,6 +216,13 @@ def outside(arguments):
     print_coverage("random, judged by the model", modelled)
 
 
+def exhaustive_lateness(table, level):
+    """Over the best time, after training every configuration under all eight search seeds."""
+    needed = np.median(rounds_needed(table.accuracy[..., :SEARCH_SEEDS, :], level), axis=-1)
+    cell = np.unravel_index((needed * table.round_time).argmin(), needed.shape)
+    return table.true_time(cell, level)[0] / table.best_time(level) - 1
+
+
 def rounds(arguments):
     progress, fixed_progress, rows, covered = Progress("steady-rounds"), Progress("steady-federated"), [], []
     for name in arguments.only or FEDERATED:
@@ -230,6 +237,9 @@ def rounds(arguments):
             f"{column(aimed, 'share').mean():.0%}", f"{np.nanmean(column(aimed, 'said')):.0%}",
         ])  # fmt: skip
         covered += free + aimed
+        print(
+            f"{name}: a whole grid is {exhaustive_lateness(curve_table(name), level):+.1%} over the best time"
+        )
     header = "Table|Fixed rounds|Free rounds|No worse|Target|Over the best time|Within 15%|Get there|Said"
     print_table(header.split("|"), rows)
     print_coverage("auto", covered)
