@@ -144,6 +144,10 @@ def open_objective(
     given = [reader.rooted(layer) for layer in layers if layer.values]
     parameters = loading.parameter_names() if given else []
     overrides: dict[str, Any] = reduce(merge, (_aimed_at_space(one, parameters, reader) for one in given), {})
+    if overrides.get("kind", kind) != kind:
+        raise InputError(
+            f'this objective is of the kind "{kind}"; did you mean model.kind or partition.kind?', key="kind"
+        )
     space_changes = overrides.pop("space", {})
     return reader.read(path, content, overrides).load(replace(loading, space_changes=space_changes))
 

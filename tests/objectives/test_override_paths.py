@@ -76,3 +76,8 @@ def test_timings_with_other_edges_than_the_file_times(tmp_path):
 def test_a_typed_parameter_wins_over_the_studys_space(typed, widths):
     space = load_study("quickstart", changes=typed).scenarios[0].objective.space
     assert space["hidden_size"] == ok.Space({"hidden_size": widths})["hidden_size"]
+
+
+def test_an_override_cannot_change_the_kind_of_objective():
+    with pytest.raises(ok.InputError, match=r'of the kind "hierarchical"; did you mean model\.kind'):
+        ok.load_objective("quickstart", kind="lstm")
