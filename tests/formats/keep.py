@@ -15,7 +15,7 @@ def keep(study, folder):
     with tempfile.TemporaryDirectory() as scratch:
         for command in (["run", study, "--out", scratch, "--workers=1"], ["export", scratch, "--to=csv"]):
             environment = os.environ | {"OPTIKIT_CACHE_DIR": scratch}
-            subprocess.run([sys.executable, "-m", "optikit", *command], env=environment, check=True)
+            subprocess.run([sys.executable, "-m", "optikit", *command], cwd=HERE, env=environment, check=True)
         folder.mkdir(parents=True)
         for name in ("study.db", "losses.db", "best.json", "trials.csv"):
             if Path(scratch, name).exists():
@@ -23,6 +23,6 @@ def keep(study, folder):
 
 
 if __name__ == "__main__":
-    keep(HERE / "study.toml", Path(sys.argv[1]))
+    keep("study.toml", Path(sys.argv[1]))
     for kind in KINDS:
-        keep(HERE / "kinds" / f"{kind}.toml", Path(sys.argv[1], kind))
+        keep(f"kinds/{kind}.toml", Path(sys.argv[1], kind))

@@ -17,7 +17,10 @@ def test_true_and_false_are_no_numbers(change):
 
 @pytest.mark.parametrize(
     ("change", "key", "cause"),
-    [({"unscaled": 3}, "data.unscaled", "boolean"), ({"carrier": 1}, "data.carrier", "a valid list")],
+    [
+        ({"unscaled": {"speed": 1}}, "data.unscaled", "boolean"),
+        ({"carrier": 1}, "data.carrier", "a valid list"),
+    ],
 )
 def test_an_error_names_a_key_and_a_type_that_the_file_can_have(change, key, cause):
     with pytest.raises(ok.InputError, match=cause) as raised:

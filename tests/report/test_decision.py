@@ -60,15 +60,15 @@ def test_a_parameter_is_not_credited_with_the_effect_of_one_that_moves_with_it(t
     tried = [{"width": w, "idle": w + 2 * random.random(), "link": "ab"[random.integers(2)]} for w in widths]
     objective = ok.LossTimeObjective(
         {"width": ok.Int(1, 8), "idle": ok.Float(0, 10), "link": ok.Choice(["a", "b"])},
-        loss=lambda params: 1 / params["width"],
+        loss=lambda params: 1 / (1 + params["width"]),
         loss_params=["width", "idle"],
         time=lambda params: 10 * params["width"] * (3 if params["link"] == "b" else 1),
     )
     ok.minimize(objective, optimizer="random", budget=60, initial=tried, store=tmp_path / "run.db")
     (loss, time), findings = effects_in(tmp_path / "run.db")
-    assert loss.effects["width"].curve == pytest.approx(1 / np.arange(1, 9), rel=0.02)
+    assert loss.effects["width"].curve == pytest.approx(1 / np.arange(2, 10), rel=0.02)
     assert {row[0]: row[3:] for row in effects.summary(findings, [loss, time]).rows} == {
-        "width": ["falls 88% over the range", "rises 8-fold over the range"],
+        "width": ["falls 78% over the range", "rises 8-fold over the range"],
         "idle": ["no clear effect", "no clear effect"],
         "link": ["none", "best with a; rises 3-fold with b"],
     }
