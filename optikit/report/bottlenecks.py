@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from optikit.report.effects import Outcome, in_words
+from optikit.report.effects import Response, in_words
 from optikit.report.findings import Findings
 from optikit.report.wording import Cell, Table, limits_in_words, listed, number, timing_in_words
 
@@ -19,7 +19,7 @@ _ACTIVITIES = {
 _LATE = 0.9  # of a run
 
 
-def limiting(findings: Findings, outcomes: Sequence[Outcome]) -> list[str]:
+def limiting(findings: Findings, responses: Sequence[Response]) -> list[str]:
     """Sentences, the most telling first."""
     answer, best = findings.winners_answer, findings.recommendation
     assert best
@@ -30,7 +30,7 @@ def limiting(findings: Findings, outcomes: Sequence[Outcome]) -> list[str]:
     clock = clock or [
         _shares(chart) for chart in best.close_up if chart["kind"] == "gantt" and chart["blocks"]
     ]
-    return [*clock, *_binding(findings), *_strongest(findings, outcomes), *_unsettled(findings)]
+    return [*clock, *_binding(findings), *_strongest(findings, responses), *_unsettled(findings)]
 
 
 def reliefs(findings: Findings) -> Table | None:
@@ -75,12 +75,12 @@ def _binding(findings: Findings) -> Iterator[str]:
         )
 
 
-def _strongest(findings: Findings, outcomes: Sequence[Outcome]) -> Iterator[str]:
-    for outcome in reversed(outcomes):
-        effect = next(iter(outcome.effects.values()), None)
-        if effect and effect.clear and len(outcome.effects) > 1 and outcome.explained > 0.5:
-            told = in_words(effect, outcome.name, findings.trials.sign)
-            yield f"The {outcome.name} depends most on {effect.factor.name} ({told})."
+def _strongest(findings: Findings, responses: Sequence[Response]) -> Iterator[str]:
+    for response in reversed(responses):
+        effect = next(iter(response.effects.values()), None)
+        if effect and effect.clear and len(response.effects) > 1 and response.explained > 0.5:
+            told = in_words(effect, response.name, findings.trials.sign)
+            yield f"The {response.name} depends most on {effect.factor.name} ({told})."
 
 
 def _unsettled(findings: Findings) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""What each parameter does to an outcome, with the others held at the recommendation's values.
+"""What each parameter does to a response, with the others held at the recommendation's values.
 
 A search tries good values together, so plain averages would credit one parameter with another's effect. An
 additive model tells them apart: a smooth curve for each number and a level for each choice, fitted at once.
@@ -24,7 +24,7 @@ _STIFFNESSES = 10.0 ** np.arange(2, -6, -1)
 _SLIGHT, _ERRORS = (
     0.02,
     3,
-)  # a clear effect exceeds this share of the outcome's span, and so many standard errors
+)  # a clear effect exceeds this share of the response's span, and so many standard errors
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,22 +47,22 @@ class Factor:
 class Effect:
     factor: Factor
     knots: Floats
-    curve: Floats  # the outcome at each knot
+    curve: Floats  # the response at each knot
     at_chosen: float  # and at the recommendation's value
     tried: Floats  # the parameter in each configuration
-    adjusted: Floats  # and that one's outcome, with the other parameters' effects taken out
-    size: float  # of the curve's span, as a share of the outcome's
+    adjusted: Floats  # and that one's response, with the other parameters' effects taken out
+    size: float  # of the curve's span, as a share of the response's
     clear: bool
 
 
-class Outcome(NamedTuple):
+class Response(NamedTuple):
     name: str
     effects: dict[str, Effect]  # the largest first
     explained: float  # the share of the variance that the model predicts in configurations left out
     orders: float | None  # the widest spread among trials that differ in a permutation alone, as a ratio
 
 
-def outcomes_of(findings: Findings) -> list[Outcome]:
+def responses_of(findings: Findings) -> list[Response]:
     """Loss and time, or a plain objective's score. Empty where too little was tried to tell."""
     trials, best = findings.trials, findings.recommendation
     assert best
@@ -76,13 +76,13 @@ def outcomes_of(findings: Findings) -> list[Outcome]:
     if findings.scenario.weights:
         trained = {name for run in trials.runs for name in run.loss_params}
         of_loss = [factor for factor in factors if factor.name in trained]
-        outcomes = [
-            _outcome("loss", trials.metric("loss")[rows], of_loss, bool(orders & trained)),
-            _outcome("time", trials.metric("time")[rows], factors, bool(orders)),
+        responses = [
+            _response("loss", trials.metric("loss")[rows], of_loss, bool(orders & trained)),
+            _response("time", trials.metric("time")[rows], factors, bool(orders)),
         ]
     else:
-        outcomes = [_outcome("score", trials.values[rows], factors, trials.sign * bool(orders))]
-    return [outcome for outcome in outcomes if outcome.effects or outcome.orders]
+        responses = [_response("score", trials.values[rows], factors, trials.sign * bool(orders))]
+    return [response for response in responses if response.effects or response.orders]
 
 
 def _factor(trials: Trials, name: str, rows: Integers, chosen: Params) -> Factor | None:
@@ -103,7 +103,7 @@ def _factor(trials: Trials, name: str, rows: Integers, chosen: Params) -> Factor
     return Factor(name, values, own, levels, bool(log))
 
 
-def _outcome(name: str, results: Floats, factors: Sequence[Factor], best_order: int) -> Outcome:
+def _response(name: str, results: Floats, factors: Sequence[Factor], best_order: int) -> Response:
     """With a `best_order` of 1 or -1, a configuration stands with its lowest or highest permutation."""
     group = groups([factor.values for factor in factors], len(results))
     first = np.unique(group, return_index=True)[1]
@@ -116,18 +116,18 @@ def _outcome(name: str, results: Floats, factors: Sequence[Factor], best_order: 
     typical = (np.bincount(group, results) / np.bincount(group), lowest, highest)[best_order][sample]
     terms = [term for factor in factors if len((term := _Term(factor, first[sample])).knots) > 1]
     if not terms or len(typical) < len(terms) + 3 or not 1e-150 < np.ptp(typical) < 1e150:
-        return Outcome(name, {}, 0, orders)
+        return Response(name, {}, 0, orders)
     log = name != "score" and typical.min() > 0  # loss and time change by factors
     y = np.log(typical) if log else typical
     fit = _smoothed(np.hstack([term.design for term in terms]), [term.penalty for term in terms], y)
     effects = sorted(
         _effects(terms, fit, y, np.exp if log else np.positive), key=lambda e: (-e.clear, -e.size)
     )
-    return Outcome(name, {effect.factor.name: effect for effect in effects}, fit.explained, orders)
+    return Response(name, {effect.factor.name: effect for effect in effects}, fit.explained, orders)
 
 
 def _effects(terms: Sequence["_Term"], fit: "_Fit", y: Floats, back: np.ufunc) -> Iterator[Effect]:
-    """`back` turns the model's scale into the outcome's."""
+    """`back` turns the model's scale into the response's."""
     chosen = y.mean() + (np.hstack([term.basis([term.factor.chosen]) for term in terms]) @ fit.weights).item()
     ends = np.cumsum([len(term.knots) for term in terms])
     for term, own in zip(terms, np.split(np.arange(ends[-1]), ends[:-1]), strict=True):
@@ -199,13 +199,13 @@ def _smoothed(design: Floats, penalties: Sequence[Floats], y: Floats) -> _Fit:
     return max(fits, key=lambda fit: fit.explained)
 
 
-def summary(findings: Findings, outcomes: Sequence[Outcome]) -> Table | None:
+def summary(findings: Findings, responses: Sequence[Response]) -> Table | None:
     best, trials = findings.recommendation, findings.trials
     assert best
     trained = {name for run in trials.runs for name in run.loss_params}
     rows: list[list[Cell]] = []
-    for name in dict.fromkeys(name for outcome in outcomes for name in outcome.effects):
-        factor = next(outcome.effects[name].factor for outcome in outcomes if name in outcome.effects)
+    for name in dict.fromkeys(name for response in responses for name in response.effects):
+        factor = next(response.effects[name].factor for response in responses if name in response.effects)
         known: NDArray[Any] = factor.values[~np.isnan(factor.values)]
         tried = (
             spelled(factor.levels)
@@ -215,25 +215,25 @@ def summary(findings: Findings, outcomes: Sequence[Outcome]) -> Table | None:
         told = [
             in_words(each.effects[name], each.name, trials.sign) if name in each.effects
             else "too few trials" if name in trained else "none"
-            for each in outcomes
+            for each in responses
         ]  # fmt: skip
         rows.append([name, spelled(best.params[name]) if name in best.params else "inactive", tried, *told])
     orders = [name for name, each in best.pick.run.space.items() if isinstance(each, Permutation)]
-    if orders and any(outcome.orders for outcome in outcomes):
+    if orders and any(response.orders for response in responses):
         told = [
-            f"up to {_change(each.orders)} between orders" if each.orders else "none" for each in outcomes
+            f"up to {_change(each.orders)} between orders" if each.orders else "none" for each in responses
         ]
         rows.append([", ".join(orders), "as above", "orders", *told])
-    titles = (f"effect on {metric_title(each.name, findings.scenario.time_unit)}" for each in outcomes)
+    titles = (f"effect on {metric_title(each.name, findings.scenario.time_unit)}" for each in responses)
     return Table("", ["parameter", "recommended", "tried", *titles], rows) if rows else None
 
 
-def in_words(effect: Effect, outcome: str, sign: int) -> str:
+def in_words(effect: Effect, response: str, sign: int) -> str:
     if not effect.clear:
         return "no clear effect"
     curve, factor = effect.curve, effect.factor
     low, high = int(curve.argmin()), int(curve.argmax())
-    if outcome != "score" and curve[low] > 0:
+    if response != "score" and curve[low] > 0:
         span = _change(curve[high] / curve[low])
         rises, falls = f"rises {span}", f"falls {1 - curve[low] / curve[high]:.0%}"
     else:

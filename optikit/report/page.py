@@ -29,7 +29,7 @@ _SHOWN_APART = ("seed", "optimizer", "optimizer_settings", "parameter_order")
 class _Scenario:
     findings: Findings
     commands: Commands
-    outcomes: Sequence[effects.Outcome] = ()
+    responses: Sequence[effects.Response] = ()
     figures: Mapping[str, list[Figure]] | None = None
     choices: str = ""
 
@@ -80,12 +80,12 @@ def _scenarios(every: Sequence[Findings], commands: Sequence[Commands]) -> list[
         if findings.recommendation is None:
             scenarios.append(_Scenario(findings, own))
             continue
-        outcomes, is_first = effects.outcomes_of(findings), size == 0
-        groups = figures_of(findings, outcomes, colours) if size < _FIGURE_BYTES else {}
+        responses, is_first = effects.responses_of(findings), size == 0
+        groups = figures_of(findings, responses, colours) if size < _FIGURE_BYTES else {}
         size += sum(len(figure.packed) for group in groups.values() for figure in group)
         choices = packed_choices(findings, own, _TRIAL_BYTES // len(every))
         scenarios.append(
-            _Scenario(findings, own, outcomes, groups if size < _FIGURE_BYTES or is_first else None, choices)
+            _Scenario(findings, own, responses, groups if size < _FIGURE_BYTES or is_first else None, choices)
         )
     return scenarios
 

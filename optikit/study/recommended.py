@@ -16,10 +16,10 @@ from optikit.objectives.limits import Limits, apply_limits, parse_limits
 from optikit.objectives.loss_time import Weights
 from optikit.optimizers.nested.points import Point
 from optikit.optimizers.seeds import is_checking_seed
-from optikit.optimizers.steady.aims import Attempt, Value, WeightedLoss
-from optikit.optimizers.steady.belief import Belief
+from optikit.optimizers.steady.aims import Attempt, PlainValue, WeightedLoss
 from optikit.optimizers.steady.candidates import Candidates
 from optikit.optimizers.steady.ladder import Ladder
+from optikit.optimizers.steady.posterior import Posterior
 from optikit.space import Int, Params, Space
 from optikit.space.edges import edges_of
 from optikit.study.result import Result, Trial
@@ -244,17 +244,19 @@ def _by_model(result: Result) -> tuple[Trial, Estimate]:
             attempts[point, trial.seed] = Attempt(point, trial.seed, 1, told)
             if trial.value is not None and trial.violation <= best.violation:
                 fastest[point] = min(fastest.get(point, trial), trial, key=lambda t: t.metrics.get("time", 0))
-    aim = Value(ladder)
+    aim = PlainValue(ladder)
     if weighs:
         aim = WeightedLoss(ladder, _weights(definition), None)
-    belief = Belief(aim, {}, noisy=True, own_limits=False)
-    belief.learn(list(attempts.values()), refit=True)
+    posterior = Posterior(aim, {}, noisy=True, own_limits=False)
+    posterior.learn(list(attempts.values()), refit=True)
     times = np.array([[trial.metrics["time"] if weighs else 0.0] for trial in fastest.values()])
-    outlook = belief.outlook(list(fastest), np.array([1]), times)
-    row = int(belief.scores(outlook).argmin())
+    forecast = posterior.forecast(list(fastest), np.array([1]), times)
+    row = int(posterior.scores(forecast).argmin())
     reach, sign = special.ndtri((1 + CONFIDENCE) / 2), -1 if result.direction == "maximize" else 1
-    expected, *ends = (sign * float(belief.scores(outlook, hope=hope)[row]) for hope in (0, reach, -reach))
-    trial = fastest[outlook.points[row]]
+    expected, *ends = (
+        sign * float(posterior.scores(forecast, hope=hope)[row]) for hope in (0, reach, -reach)
+    )
+    trial = fastest[forecast.points[row]]
     return trial, Estimate(
         expected, (min(ends), max(ends)), dict(trial.metrics), trial.metrics.get("reached")
     )

@@ -6,7 +6,7 @@ from scipy import optimize
 
 import optikit as ok
 from optikit.optimizers.steady.ladder import Ladder
-from optikit.optimizers.steady.model import Model, Sites, _Improbability
+from optikit.optimizers.steady.model import CurveModel, Sites, _Improbability
 from tests.optimizers.curves import ROUNDS, Curves, expected_score, with_curves
 
 LINE = {"x": ok.Float(-3, 3)}
@@ -24,7 +24,7 @@ def test_the_gradient_of_the_fit_is_exact():
     rng, training = np.random.default_rng(0), np.arange(18) // 2
     sites = Sites(rng.random((5, 2))[training % 5], -rng.integers(3, size=18) / 3, training, training % 2)
     improbability = _Improbability(
-        Model(sites, rng.normal(size=18), rng.random(18) / 9, noisy=True, like=None)
+        CurveModel(sites, rng.normal(size=18), rng.random(18) / 9, noisy=True, like=None)
     )
     at = rng.normal(size=3 * 2 + 7 + 5)
     assert optimize.check_grad(lambda x: improbability(x)[0], lambda x: improbability(x)[1], at) < 1e-3
@@ -139,7 +139,7 @@ def test_a_larger_budget_goes_on_and_checks_its_new_recommendation_on_new_seeds(
 
 
 def test_a_long_search_of_few_configurations_pools_their_seeds(monkeypatch):
-    monkeypatch.setattr("optikit.optimizers.steady.belief._MOST_READINGS", 12)
+    monkeypatch.setattr("optikit.optimizers.steady.posterior._MOST_READINGS", 12)
     result = ok.minimize(
         bowl, {"x": ok.Int(-8, 8)}, budget=60, noisy=True, optimizer_settings={"batch_size": 4}
     )

@@ -51,7 +51,7 @@ def test_the_interval_holds_the_true_accuracy_nine_times_in_ten(samples, spread)
 
 def effects_in(store):
     (findings,) = Conclusions.read(store).findings
-    return effects.outcomes_of(findings), findings
+    return effects.responses_of(findings), findings
 
 
 def test_a_parameter_is_not_credited_with_the_effect_of_one_that_moves_with_it(tmp_path):

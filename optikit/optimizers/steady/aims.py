@@ -28,7 +28,7 @@ class Attempt:
     outcome: Evaluation
 
 
-class Value:
+class PlainValue:
     """A plain function's value is its score."""
 
     floor: float | None = None  # no level lies below it
@@ -51,7 +51,7 @@ class Value:
         return level
 
 
-class WeightedLoss(Value):
+class WeightedLoss(PlainValue):
     def __init__(self, ladder: Ladder, weights: Weights, floor: float | None) -> None:
         super().__init__(ladder)
         self._weights, self.floor = weights, floor or 0.0
@@ -67,7 +67,7 @@ class WeightedLoss(Value):
         return weights.loss_weight * level - weights.time_weight * np.expm1(-time / weights.time_scale)
 
 
-class TimeToTarget(Value):
+class TimeToTarget(PlainValue):
     """The level is the rounds needed. A miss means another training, so likely misses lengthen the time."""
 
     floor = 0.0

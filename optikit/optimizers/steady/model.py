@@ -94,7 +94,7 @@ class Projection(NamedTuple):
     basis: Array  # two projections' bases multiply to the covariance that the readings explain
 
 
-class Model:
+class CurveModel:
     """Readings of `values` at `sites`, each with a known `jitter` variance. `fit` learns its shape."""
 
     def __init__(self, sites: Sites, values: Array, jitter: Array, *, noisy: bool, like: Self | None) -> None:
@@ -214,7 +214,7 @@ class Model:
 class _Improbability:
     """The negative log posterior of a model's shape, given in prior deviations, and its gradient."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: CurveModel) -> None:
         self._model, sites, known = model, model._sites, model._configurations
         self._gaps = (known[:, None] - known[None]) ** 2
         self._effects, self._trend = _effect(self._gaps), _trend(known, known)

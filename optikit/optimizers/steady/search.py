@@ -17,11 +17,11 @@ from optikit.optimizers.base import Optimizer
 from optikit.optimizers.nested.points import Point, farthest
 from optikit.optimizers.problem import Problem
 from optikit.optimizers.seeds import checking_seeds, usual_checks
-from optikit.optimizers.steady.aims import TimeToTarget, Value, WeightedLoss, front_of
-from optikit.optimizers.steady.belief import Belief, Outlook, Step
+from optikit.optimizers.steady.aims import PlainValue, TimeToTarget, WeightedLoss, front_of
 from optikit.optimizers.steady.candidates import Candidates
 from optikit.optimizers.steady.ladder import Ladder
 from optikit.optimizers.steady.model import Indices
+from optikit.optimizers.steady.posterior import Posterior, ScoreForecast, Step
 from optikit.optimizers.steady.steps import Steps
 from optikit.optimizers.steady.timing import SolvedTiming, Timing
 from optikit.space import Params, Space
@@ -58,7 +58,7 @@ class Steady(Optimizer):
         self.candidates = Candidates(
             self._at_longest(self.space), self._at_longest(opened), sizes=bool(structure)
         )
-        self.aim, self.timing, limits = Value(ladder), Timing(ladder), dict(problem.limits)
+        self.aim, self.timing, limits = PlainValue(ladder), Timing(ladder), dict(problem.limits)
         if structure:
             self.timing = SolvedTiming(ladder, problem, self.rng, settings.time_effort)
             self.aim = WeightedLoss(ladder, structure.weights, structure.loss_floor)
@@ -66,7 +66,7 @@ class Steady(Optimizer):
         self._target = structure.target if structure else None
         if self._target:
             self.aim = TimeToTarget(ladder, self._target)
-        self.belief = Belief(self.aim, limits, noisy=problem.noisy, own_limits=not structure)
+        self.posterior = Posterior(self.aim, limits, noisy=problem.noisy, own_limits=not structure)
         checks = usual_checks(problem.full_trainings) if settings.checks is None else settings.checks
         self.steps = Steps(self, ladder, checks * problem.noisy)
         self.steps.kept_evaluations = min(problem.budget // 10, _FRONT) if structure else 0
@@ -120,7 +120,7 @@ class Steady(Optimizer):
         if not succeeded or len(attempts) < design:
             self._spread(max(design - len(attempts), self.settings.batch_size if attempts else 1))
         if succeeded and not self.steps.batch:
-            self.belief.learn(attempts)
+            self.posterior.learn(attempts)
             # A long search fits its model less often, or the fits would outlast the evaluations.
             self._take_worthiest(max(self.settings.batch_size, len(attempts) // 50))
         return [self._request(step.point, step.rounds, step.seed) for step in self.steps.batch]
@@ -158,31 +158,31 @@ class Steady(Optimizer):
         self.steps.rounds_of_a_check = max(self._rounds_to_check(leaders)[:_FINALISTS])
         if not self._target and (step := self.steps.first_whole(leaders.points[0])):
             self._take(step)
-            self.belief.suppose(step)
+            self.posterior.suppose(step)
         while len(self.steps.batch) < count and (step := self._worthiest(field, len(leaders.points))):
             self._take(step)
-            self.belief.suppose(step)
+            self.posterior.suppose(step)
 
     def _take(self, step: Step) -> None:
         self.timing.solve(self.candidates.keep(step.point))
         self.steps.batch.append(step)
 
-    def _outlook(self, points: list[Point], choices: Indices) -> Outlook:
-        return self.belief.outlook(points, choices, self.timing.allowed_times(points, choices))
+    def _forecast(self, points: list[Point], choices: Indices) -> ScoreForecast:
+        return self.posterior.forecast(points, choices, self.timing.allowed_times(points, choices))
 
-    def _leaders(self, choices: Indices, sure: float = 0.5) -> Outlook:
+    def _leaders(self, choices: Indices, sure: float = 0.5) -> ScoreForecast:
         """The best of the points that were trained: by how they keep the limits, then by expected score."""
         failed = {
             point: share for point in self.steps.attempts if (share := self.steps.failed_share(point)) < 1
         }
-        outlook = self._outlook(list(failed), choices)
-        doubts = np.column_stack(
-            [np.maximum(sure - outlook.chance, 0), [*failed.values()], np.isinf(outlook.time)]
+        forecast = self._forecast(list(failed), choices)
+        risks = np.column_stack(
+            [np.maximum(sure - forecast.chance, 0), [*failed.values()], np.isinf(forecast.time)]
         )
-        order = np.lexsort((self.belief.scores(outlook), *doubts.T))[:_LEADERS]
-        return outlook.take(order[(doubts[order] == doubts[order[0]]).all(axis=1)])
+        order = np.lexsort((self.posterior.scores(forecast), *risks.T))[:_LEADERS]
+        return forecast.take(order[(risks[order] == risks[order[0]]).all(axis=1)])
 
-    def _challengers(self, leaders: Outlook) -> list[Point]:
+    def _challengers(self, leaders: ScoreForecast) -> list[Point]:
         """The points that could be best, if the model errs a little in their favour."""
         drawn = self.candidates.draw(leaders.points[:_CENTRES], self.rng)
         others = [
@@ -191,17 +191,17 @@ class Steady(Optimizer):
         points = self._in_time(list(filter(self.steps.has_more_to_tell, others)))
         if not points:
             return []
-        outlook = self._outlook(points, self._choices)
-        doubt = np.round(-np.log(outlook.chance + 1e-300) / 2)
+        forecast = self._forecast(points, self._choices)
+        doubt = np.round(-np.log(forecast.chance + 1e-300) / 2)
         hope = _HOPE if self.candidates.are_listed else _HOPE_AMONG_DRAWN
-        order = np.lexsort((self.belief.scores(outlook, hope=hope), doubt))
+        order = np.lexsort((self.posterior.scores(forecast, hope=hope), doubt))
         return [points[row] for row in order[:_CHALLENGERS]]
 
     def _worthiest(self, field: list[Point], leaders: int) -> Step | None:
-        outlook, taken = self._outlook(field, self._choices), {step.point for step in self.steps.batch}
+        forecast, taken = self._forecast(field, self._choices), {step.point for step in self.steps.batch}
         priced = [
             (step, cost)
-            for point, time, stops in zip(field, outlook.time, self._stops(outlook), strict=True)
+            for point, time, stops in zip(field, forecast.time, self._stops(forecast), strict=True)
             if time < math.inf and point not in taken
             for step in self.steps.open_to(point, stops)
             if (cost := self.steps.cost(step)) <= 1
@@ -209,31 +209,32 @@ class Steady(Optimizer):
         if not priced:
             return None
         steps = [step for step, _ in priced]
-        worth = self.belief.worth(steps, outlook, leaders)
-        if outlook.chance[0] < 0.5:  # until a leader meets the limits, nothing else counts
-            worth = np.array([outlook.chance[field.index(step.point)] for step in steps])
+        worth = self.posterior.worth(steps, forecast, leaders)
+        if forecast.chance[0] < 0.5:  # until a leader meets the limits, nothing else counts
+            worth = np.array([forecast.chance[field.index(step.point)] for step in steps])
         return steps[int(np.argmax(worth / np.array([cost for _, cost in priced])))]
 
-    def _stops(self, outlook: Outlook) -> list[list[int]]:
+    def _stops(self, forecast: ScoreForecast) -> list[list[int]]:
         """For each point, the rounds at which its training might end."""
         if self.steps.pauses and self._target:
             return [
-                [rounds] for rounds in self._rounds_to_match(outlook, self.belief.scores(outlook)[0], 1.5)
+                [rounds]
+                for rounds in self._rounds_to_match(forecast, self.posterior.scores(forecast)[0], 1.5)
             ]
-        return [self.ladder.stops if self.steps.pauses else [self.ladder.longest]] * len(outlook.points)
+        return [self.ladder.stops if self.steps.pauses else [self.ladder.longest]] * len(forecast.points)
 
-    def _rounds_to_match(self, outlook: Outlook, times: Any, margin: float) -> list[int]:
+    def _rounds_to_match(self, forecast: ScoreForecast, times: Any, margin: float) -> list[int]:
         """Enough for each point to show that it holds the target within `margin` times `times`."""
         assert self._target
         rounds = (
-            margin * self.ladder.longest * times / np.clip(outlook.time, 1e-300, 1e300) + self._target.hold
+            margin * self.ladder.longest * times / np.clip(forecast.time, 1e-300, 1e300) + self._target.hold
         )
         return [math.ceil(each) for each in np.fmin(rounds, self.ladder.longest)]
 
-    def _rounds_to_check(self, leaders: Outlook) -> list[int]:
+    def _rounds_to_check(self, leaders: ScoreForecast) -> list[int]:
         if self.steps.pauses and self._target:
             return [
-                *map(self.ladder.at_least, self._rounds_to_match(leaders, self.belief.scores(leaders), 2))
+                *map(self.ladder.at_least, self._rounds_to_match(leaders, self.posterior.scores(leaders), 2))
             ]
         return [int(rounds) for rounds in leaders.rounds]
 
@@ -250,12 +251,12 @@ class Steady(Optimizer):
             checks = [self._request(leaders.points[0], rounds, seed) for seed in seeds]
         return self._front(min(self.problem.budget - self.evaluations - len(checks), _FRONT)) + checks
 
-    def _finalists(self) -> Outlook | None:
+    def _finalists(self) -> ScoreForecast | None:
         """The leaders, with their times solved in earnest and their rounds chosen finely."""
         attempts = self.steps.all_attempts()
         if all(attempt.outcome.value is None for attempt in attempts):
             return None
-        self.belief.learn(attempts, refit=True)
+        self.posterior.learn(attempts, refit=True)
         # The best of those that just meet a limit is likely to have done so by luck.
         sure = _SURE if self.problem.noisy else 0.5
         self.timing.settle(self._leaders(self._fine_choices, sure).points[:_FINALISTS])

@@ -10,8 +10,8 @@ from optikit.optimizers.base import Optimizer
 from optikit.optimizers.nested.points import Point
 from optikit.optimizers.seeds import first_noise_seed, repeat_seed
 from optikit.optimizers.steady.aims import Attempt
-from optikit.optimizers.steady.belief import Step
 from optikit.optimizers.steady.ladder import Ladder
+from optikit.optimizers.steady.posterior import Step
 
 _LEAST_EXTENSION = 1.2  # times the rounds that a paused training has
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from optikit.report.effects import Outcome
+from optikit.report.effects import Response
 from optikit.report.figures import described, landscape, progress, scores
 from optikit.report.figures.drawing import Figure
 from optikit.report.findings import Findings
@@ -11,7 +11,7 @@ __all__ = ["Figure", "figures_of"]
 
 
 def figures_of(
-    findings: Findings, outcomes: Sequence[Outcome], colours: Mapping[str, str]
+    findings: Findings, responses: Sequence[Response], colours: Mapping[str, str]
 ) -> dict[str, list[Figure]]:
     """By part of the page. A figure that would have nothing to show is left out."""
     assert findings.recommendation
@@ -20,7 +20,7 @@ def figures_of(
     parts: dict[str, Sequence[Figure | None]] = {
         "learning": learning,
         "test": scores.by_class(appraisal) + scores.by_client(appraisal) if appraisal else [],
-        "effects": landscape.effects(findings, outcomes),
+        "effects": landscape.effects(findings, responses),
         "pairs": landscape.maps(findings),
         "close_up": described.close_up(findings),
         "rounds": rounds,

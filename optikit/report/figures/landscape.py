@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from optikit.report.effects import Effect, Outcome
+from optikit.report.effects import Effect, Response
 from optikit.report.figures.drawing import (
     ACCENT,
     COLOURS,
@@ -33,24 +33,24 @@ _MOST_PARAMETERS, _MOST_CANDIDATES = 3, 50
 _MOST_EFFECTS, _MOST_DOTS = 6, 200
 
 
-def effects(findings: Findings, outcomes: Sequence[Outcome]) -> list[Figure]:
-    """For each outcome the parameters that matter most, on one scale, so that a flat line means no effect."""
+def effects(findings: Findings, responses: Sequence[Response]) -> list[Figure]:
+    """For each response its strongest parameters, on one scale, so that a flat line means no effect."""
     figures = []
-    by_size = [effect for outcome in outcomes for effect in outcome.effects.values()]
+    by_size = [effect for response in responses for effect in response.effects.values()]
     by_size.sort(key=lambda effect: (-effect.clear, -effect.size))
     names = list(dict.fromkeys(effect.factor.name for effect in by_size))[:_MOST_EFFECTS]
-    for outcome in outcomes:
-        if not (shown := [outcome.effects[name] for name in names if name in outcome.effects]):
+    for response in responses:
+        if not (shown := [response.effects[name] for name in names if name in response.effects]):
             continue
         dots = np.concatenate([effect.adjusted for effect in shown])
         values = np.concatenate([np.quantile(dots, [0.02, 0.98]), *(effect.curve for effect in shown)])
-        y = value_axis(metric_title(outcome.name, findings.scenario.time_unit), values)
+        y = value_axis(metric_title(response.name, findings.scenario.time_unit), values)
         fix_range(y, values, margin=0.1)
-        figures += [_effect(outcome.name, effect, y) for effect in shown]
+        figures += [_effect(response.name, effect, y) for effect in shown]
     return figures
 
 
-def _effect(outcome: str, effect: Effect, y: Trace) -> Figure:
+def _effect(response: str, effect: Effect, y: Trace) -> Figure:
     factor, some = effect.factor, thinned(len(effect.tried), _MOST_DOTS)
     dots = {"mode": "markers", "marker": {"color": MUTED, "size": 5, "opacity": 0.7}}
     line: Trace = {"mode": "lines", "line": {"color": COLOURS[0], "width": 2.5}, "reads": "the model"}
@@ -70,7 +70,7 @@ def _effect(outcome: str, effect: Effect, y: Trace) -> Figure:
     if factor.log:
         x["type"] = "log"
         fix_range(x, effect.knots)
-    return figure(f"{outcome.capitalize()} over {factor.name}", "", traces, x, y, height=220)
+    return figure(f"{response.capitalize()} over {factor.name}", "", traces, x, y, height=220)
 
 
 class _Side(NamedTuple):

@@ -10,9 +10,9 @@ from scipy.special import ndtr
 
 from optikit.objectives.limits import Limits
 from optikit.optimizers.nested.points import Point
-from optikit.optimizers.steady.aims import Attempt, Value, excess_readings
+from optikit.optimizers.steady.aims import Attempt, PlainValue, excess_readings
 from optikit.optimizers.steady.ladder import Reading
-from optikit.optimizers.steady.model import NOBODY, Array, Indices, Model, Projection, Sites
+from optikit.optimizers.steady.model import NOBODY, Array, CurveModel, Indices, Projection, Sites
 
 _SHIFT = 1.0  # of the origin below the lowest level, in distances from that to the median
 _FARTHEST_FLOOR = 100.0  # such distances; an origin further down would flatten all differences
@@ -34,7 +34,7 @@ class Step(NamedTuple):
     attempt: Attempt | None = None
 
 
-class Outlook(NamedTuple):
+class ScoreForecast(NamedTuple):
     """Some points, each at the rounds that suit it best."""
 
     points: list[Point]
@@ -44,24 +44,26 @@ class Outlook(NamedTuple):
     luck: Array
     chance: Array  # to meet the limits
 
-    def take(self, rows: Indices) -> "Outlook":
+    def take(self, rows: Indices) -> "ScoreForecast":
         sites, mean, variance, basis = self.level
         level = Projection(sites[rows], mean[rows], variance[rows], basis[:, rows])
         points = [self.points[row] for row in rows]
-        return Outlook(points, self.rounds[rows], self.time[rows], level, self.luck[rows], self.chance[rows])
+        return ScoreForecast(
+            points, self.rounds[rows], self.time[rows], level, self.luck[rows], self.chance[rows]
+        )
 
 
-class Belief:
-    def __init__(self, aim: Value, limits: Limits, *, noisy: bool, own_limits: bool) -> None:
+class Posterior:
+    def __init__(self, aim: PlainValue, limits: Limits, *, noisy: bool, own_limits: bool) -> None:
         self._aim, self._limits, self._noisy, self._own_limits = aim, limits, noisy, own_limits
-        self._model: Model | None = None
-        self._excess: Model | None = None
+        self._model: CurveModel | None = None
+        self._excess: CurveModel | None = None
         self._origin = self._typical_jitter = 0.0
         self._fitted_to = 0
         self._numbers: dict[object, int] = {}
 
     @property
-    def model(self) -> Model:
+    def model(self) -> CurveModel:
         assert self._model
         return self._model
 
@@ -75,21 +77,23 @@ class Belief:
         logs = _tamed(np.log(lead))
         jitter = np.nan_to_num(np.minimum(jitter / lead / lead, 0.25))
         self._typical_jitter = float(np.median(jitter[sites.depth == sites.depth.max()]))
-        self._model = Model(sites, logs, jitter, noisy=self._noisy, like=self._model)
+        self._model = CurveModel(sites, logs, jitter, noisy=self._noisy, like=self._model)
         if self._limits or (self._own_limits and any(attempt.outcome.violation for attempt in attempts)):
             ladder = self._aim.ladder
             sites, values, jitter = self._table(
                 attempts, lambda one: excess_readings(one, self._limits, ladder)
             )
             values = np.nan_to_num(values, nan=np.nanmax(values, initial=1.0))
-            self._excess = Model(sites, values, np.nan_to_num(jitter), noisy=self._noisy, like=self._excess)
+            self._excess = CurveModel(
+                sites, values, np.nan_to_num(jitter), noisy=self._noisy, like=self._excess
+            )
         work = sum(attempt.rounds for attempt in attempts)
         if refit or work >= _REFIT_AT * self._fitted_to:
             self._fitted_to = work
             for model in filter(None, (self._model, self._excess)):
                 model.fit()
 
-    def outlook(self, points: list[Point], choices: Indices, times: Array) -> Outlook:
+    def forecast(self, points: list[Point], choices: Indices, times: Array) -> ScoreForecast:
         """`times` has a row for each point and a column for each choice of rounds; infinity rules one out."""
         features, depths = np.array([point.features for point in points]), self._aim.ladder.depth(choices)
         best = np.zeros(len(points), np.int64)
@@ -102,40 +106,40 @@ class Belief:
             _, mean, variance, _ = self._excess.project(sites)
             chance = ndtr(-mean / np.sqrt(variance + 1e-12))
         time = times[np.arange(len(points)), best]
-        return Outlook(
+        return ScoreForecast(
             points, choices[best], time, self.model.project(sites), self.model.luck(features), chance
         )
 
-    def scores(self, outlook: Outlook, *, hope: float = 0) -> Array:
+    def scores(self, forecast: ScoreForecast, *, hope: float = 0) -> Array:
         """Each point's expected score, or what it is if its level lies `hope` deviations lower."""
-        _, mean, variance, _ = outlook.level
+        _, mean, variance, _ = forecast.level
         middle = mean - hope * np.sqrt(variance) if hope else mean + variance / 2
-        return self._aim.score(self._origin + np.exp(middle + outlook.luck / 2), outlook.time)
+        return self._aim.score(self._origin + np.exp(middle + forecast.luck / 2), forecast.time)
 
-    def worth(self, steps: Sequence[Step], outlook: Outlook, leaders: int) -> Array:
+    def worth(self, steps: Sequence[Step], forecast: ScoreForecast, leaders: int) -> Array:
         """By how much each step is expected to better the recommendation: its knowledge gradient.
 
-        The recommendation is one of the outlook's first `leaders` points, or the step's own.
+        The recommendation is one of the forecast's first `leaders` points, or the step's own.
         """
-        rows = {point: row for row, point in enumerate(outlook.points)}
+        rows = {point: row for row, point in enumerate(forecast.points)}
         own, columns = np.array([rows[step.point] for step in steps]), np.arange(len(steps))
         sites, jitter = self._last_readings(steps)
         seen = self.model.project(sites)
-        shifts = self.model.covariance(outlook.level, seen) / np.sqrt(
+        shifts = self.model.covariance(forecast.level, seen) / np.sqrt(
             seen.variance + self.model.jitter(jitter)
         )
         # The model's own doubt is left out of the mean here. It would count against all that is unexplored.
-        middle = outlook.level.mean + outlook.luck / 2
+        middle = forecast.level.mean + forecast.luck / 2
 
         def after(middle: Array, shift: Array, time: Array) -> Array:
             level = self._origin + np.exp(middle[..., None] + shift[..., None] * _SURPRISES)
             return self._aim.score(level, time[..., None])
 
-        of_leaders = after(middle[:leaders, None], shifts[:leaders], outlook.time[:leaders, None])
-        of_own = after(middle[own], shifts[own, columns], outlook.time[own])
+        of_leaders = after(middle[:leaders, None], shifts[:leaders], forecast.time[:leaders, None])
+        of_own = after(middle[own], shifts[own, columns], forecast.time[own])
         first = int(of_leaders[:, 0, len(_SURPRISES) // 2].argmin())
         gain = of_leaders[first] - np.minimum(of_leaders.min(axis=0), of_own)
-        return gain @ _LIKELIHOODS * outlook.chance[own]  # type: ignore[no-any-return]
+        return gain @ _LIKELIHOODS * forecast.chance[own]  # type: ignore[no-any-return]
 
     def suppose(self, step: Step) -> None:
         """So that the next step of a batch does not ask the same question."""
