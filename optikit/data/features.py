@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from optikit.core.errors import InputError
 from optikit.data.limits import check_values
-from optikit.data.scaling import Scaling
+from optikit.data.scaling import Pairs, Scaling
 from optikit.data.settings import DataSettings
 
 Doubles = NDArray[np.float64]
@@ -198,10 +198,14 @@ class SignalEncoder:
         told.update(names=tuple(told["names"]), carrier=tuple(told["carrier"]))
         return cls(Scaling.restore(preprocessing["scaling"]), Features(**told), scaling)
 
-    def fitted(self, train: Sequence[Channels], compression: float) -> tuple["SignalEncoder", NDArray[Any]]:
-        """The encoder with its second scaling, and the inputs that it makes of `train`."""
+    def fitted(
+        self, train: Sequence[Channels], compression: float, neighbours: Pairs | None = None
+    ) -> tuple["SignalEncoder", NDArray[Any]]:
+        """The encoder with its second scaling, and its inputs of `train`. `neighbours` show the noise."""
         extracted = self.extract(train)
         scaling = Scaling.fit([extracted], compression, least_spread=1e-7)
+        if neighbours:
+            scaling = scaling.damping_noise(extracted, neighbours)
         return replace(self, feature_scaling=scaling), scaling.apply(extracted)
 
     def __call__(self, batches: Sequence[Channels]) -> NDArray[np.float32]:

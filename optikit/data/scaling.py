@@ -1,7 +1,7 @@
 """Standardisation, fitted on training data alone, and compression of large values."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -10,6 +10,11 @@ from numpy.typing import NDArray
 
 from optikit.core.errors import InputError, unknown
 from optikit.data.names import folded
+
+Pairs = tuple[NDArray[np.int64], NDArray[np.int64]]  # rows that should be alike but for noise
+
+_ENOUGH_SIGNAL = 0.5  # of an input's variance
+_LEAST_WEIGHT = 0.1
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,18 @@ class Scaling:
     def restore(cls, told: Mapping[str, Any]) -> "Scaling":
         unscaled = tuple(told.get("unscaled", ()))
         return cls(np.array(told["mean"]), np.array(told["scale"]), told["compression"], unscaled)
+
+    def damping_noise(self, values: NDArray[Any], pairs: Pairs) -> "Scaling":
+        """Shrink each input that is mostly noise, going by how far it differs within `pairs` of rows.
+
+        Once standardised, a band of pure noise is as loud as one with a tone, and a model memorises it.
+        Nothing is amplified, because the steadiest inputs often tell only which recording they are from.
+        """
+        if not len(pairs[0]):
+            return self
+        changes = ((values[pairs[0]] - values[pairs[1]]) / self.scale).reshape(-1, len(self.scale))
+        signal_share = 1 - np.square(changes).mean(axis=0) / 2
+        return replace(self, scale=self.scale / np.clip(signal_share / _ENOUGH_SIGNAL, _LEAST_WEIGHT, 1))
 
     def apply(self, values: NDArray[Any]) -> NDArray[np.float32]:
         with np.errstate(over="ignore"):

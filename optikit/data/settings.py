@@ -140,6 +140,7 @@ class DataSettings(TextSettings):
     bands: int = Field(32, ge=1, le=4096)
     segments: int = Field(4, ge=1, le=4096)
     carrier: tuple[float, float] | None = None
+    damp_noise: bool = False
 
     split: Literal["time", "random", "client", "group"] | None = None
     split_by: str | None = None

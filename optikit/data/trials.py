@@ -18,7 +18,7 @@ from optikit.data.dataset import Dataset, classes_and_splits
 from optikit.data.examples import Examples
 from optikit.data.features import Channels, Features, SignalEncoder, channel_scaling
 from optikit.data.reading import Reading
-from optikit.data.scaling import Scaling
+from optikit.data.scaling import Pairs, Scaling
 from optikit.data.settings import DataSettings, features_named
 from optikit.data.splits import TEST, TRAIN, VALIDATION
 from optikit.data.targets import Classes, Heads, chosen_classes
@@ -26,6 +26,7 @@ from optikit.data.windows import (
     Recording,
     Signals,
     Stretch,
+    neighbours,
     split_recordings,
     window_recordings,
     window_targets,
@@ -74,8 +75,9 @@ class Bench:
         settings: DataSettings,
         *,
         coarse: float = 0,
+        pairs: Pairs | None = None,
     ) -> None:
-        self.coarse = coarse
+        self.coarse, self.pairs = coarse, pairs
         self._channels, self._targets, self._classes, self.settings = channels, targets, classes, settings
         self.lengths: list[int] = [channel.shape[1] for channel in channels[TRAIN]]
         self._scaling = channel_scaling([channels[TRAIN]])
@@ -84,11 +86,15 @@ class Bench:
     def attempt(self, **keys: Any) -> Trial | None:
         """None where the samples are too short for such features."""
         try:
-            features = Features.of(self.settings.changed(steps=None, **keys), self.lengths)
+            settings = self.settings.changed(steps=None, **keys)
+            features = Features.of(settings, self.lengths)
         except InputError:
             return None
         parts = [self._extract(replace(features, names=(name,))) for name in features.names]
         train, validation = (np.hstack(split) for split in zip(*parts, strict=True))
+        if self.pairs and settings.damp_noise and not features.length:
+            scale = Scaling.fit([train], least_spread=1e-7).damping_noise(train, self.pairs).scale
+            train, validation = train / scale, validation / scale
         heads = self._classes.heads if self._classes else None
         score, error = _fit_and_score((train, validation), self._targets, heads, classify=bool(self._classes))
         window = {"window": self.settings.window} if self.settings.window else {}
@@ -140,14 +146,16 @@ def try_features(
     """Every trial that was made, the chosen one first. Keys in `given` are the user's, and stay."""
     sets = [features_named(given["features"])] if "features" in given else _FEATURE_SETS
     tuned: Keys = {}
+    damped = {"damp_noise": True} if windows[0] and "damp_noise" not in given else {}
     if "carrier" not in given and any("envelope" in name for name in sets):
         moderate = [window for window in windows if (window or 0) <= _CARRIER_WINDOW] or windows[:1]
-        tuned = _best_carrier(benches(moderate[-1]))
+        tuned = _best_carrier(benches(moderate[-1]), damped)
     trials = []
     for window in windows:
         bench = benches(window)
         for name in sets if len(sets) == 1 else filter(lambda name: _worth_trying(name, bench), sets):
-            trials.append(bench.attempt(features=name, **(tuned if "envelope" in name else {})))
+            keys = (tuned if "envelope" in name else {}) | (damped if name != "raw" else {})
+            trials.append(bench.attempt(features=name, **keys))
     if not (made := [trial for trial in trials if trial]):
         return []
     best = _chosen(made)
@@ -158,6 +166,10 @@ def try_features(
             finer = [trial for value in values if (trial := bench.attempt(**keys, **{key: value}))]
             made = [*(trial for trial in made if trial is not best), *finer]
             best = _chosen(finer)
+    keys = {name: x for name, x in best.keys.items() if name != "window"}
+    if keys.pop("damp_noise", False) and (undamped := bench.attempt(**keys)):
+        made.append(undamped)
+        best = _chosen([best, undamped])
     return [best, *sorted((trial for trial in made if trial is not best), key=lambda trial: -trial.score)]
 
 
@@ -176,13 +188,14 @@ def _chosen(trials: Sequence[Trial]) -> Trial:
     return min(sure, key=lambda trial: (trial.keys.get("window", 0), trial.width))
 
 
-def _best_carrier(bench: Bench) -> Keys:
+def _best_carrier(bench: Bench, fixed: Keys) -> Keys:
     """Impacts ring a resonance somewhere, so halves, quarters and eighths of the spectrum are tried."""
     if max(bench.lengths) < 8 * _SHORTEST_ENVELOPE:
         return {}
     top = (bench.settings.rate or 1) / 2
     bands = [[top * low / (2 * n), top * (low + 2) / (2 * n)] for n in (2, 4, 8) for low in range(2 * n - 1)]
-    trials = [bench.attempt(features="envelope", **keys) for keys in [{}, *({"carrier": b} for b in bands)]]
+    carriers = [{}, *({"carrier": band} for band in bands)]
+    trials = [bench.attempt(features="envelope", **carrier, **fixed) for carrier in carriers]
     best = min(filter(None, trials), key=lambda trial: trial.error, default=None)
     return {"carrier": best.keys["carrier"]} if best and "carrier" in best.keys else {}
 
@@ -224,7 +237,7 @@ class BlindRecordings:
 
     def bench(self, window: int | None) -> Bench:
         assert window
-        channels, targets = [], []
+        channels, targets, pairs = [], [], []
         for split, stretches in enumerate(self._splits):
             cut = [replace(each, window=window, stride=max(window // 4, 1)) for each in stretches]
             taken = _spread(sum(map(len, cut)), split, window * len(self._channels))
@@ -235,10 +248,11 @@ class BlindRecordings:
             ]
             channels.append([np.concatenate(part) for part in zip(*parts, strict=True)])
             targets.append(window_targets(cut, self._classes)[taken])
+            pairs.append(neighbours(cut, taken))
         settings = self._settings.changed(window=window, steps=None)
         halvings = math.log2(_ENOUGH_HELD_OUT * window / (self._instants * settings.test))
         coarse = 1 + halvings if halvings > 0 else 0
-        return Bench(channels, targets, self._classes, settings, coarse=coarse)
+        return Bench(channels, targets, self._classes, settings, coarse=coarse, pairs=pairs[TRAIN])
 
     def dataset(self, settings: DataSettings) -> Dataset:
         """A data set for trial trainings. Its test samples are its validation samples again."""

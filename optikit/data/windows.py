@@ -1,5 +1,6 @@
 """Recordings into windows: split first, so that no window crosses a split, then scale, then cut."""
 
+import math
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +17,7 @@ from optikit.data.limits import check_values
 from optikit.data.names import Place, check_class_sizes, counted, natural_key, numbered
 from optikit.data.reading import Reading
 from optikit.data.samples import Samples
-from optikit.data.scaling import Scaling, unscaled_among
+from optikit.data.scaling import Pairs, Scaling, unscaled_among
 from optikit.data.settings import DataSettings
 from optikit.data.splits import (
     SPLITS,
@@ -153,6 +154,14 @@ def window_targets(split: Sequence[Stretch], classes: Classes | None) -> NDArray
     return _per_window(classes.targets, split) if classes else np.concatenate([s.targets for s in split])
 
 
+def neighbours(split: Sequence[Stretch], windows: NDArray[np.int64]) -> Pairs:
+    """Places in `windows`: each one, and the next of its recording that shares no instant with it."""
+    stretch_of = np.repeat(np.arange(len(split)), list(map(len, split)))[windows]
+    following = np.searchsorted(windows, windows + math.ceil(split[0].window / split[0].stride))
+    (paired,) = np.nonzero(np.append(stretch_of, -1)[following] == stretch_of)
+    return paired, following[paired]
+
+
 Encoded = tuple[list[NDArray[np.float32]], dict[str, Any]]  # each split's inputs, and how they were made
 
 
@@ -177,9 +186,11 @@ def _featured(splits: list[list[Stretch]], channels: Sequence[str], settings: Da
     check_values(count * sum(lengths) // _TRANSIENT, "raise stride, or shorten window", "stride")
     train, *held_out = ([stretch.channels for stretch in split] for split in splits)
     scaling = Scaling.fit([stretch.values for stretch in splits[TRAIN]])
-    encoder, inputs = SignalEncoder(scaling, Features.of(settings, lengths)).fitted(
-        train, settings.compression
+    pairs = (
+        neighbours(splits[TRAIN], np.arange(sum(map(len, splits[TRAIN])))) if settings.damp_noise else None
     )
+    unfitted = SignalEncoder(scaling, Features.of(settings, lengths))
+    encoder, inputs = unfitted.fitted(train, settings.compression, pairs)
     return [inputs, *map(encoder, held_out)], encoder.describe(lengths)
 
 

@@ -62,13 +62,39 @@ def test_statistics_are_the_usual_ones():
 def test_features_learn_nothing_from_held_out_samples_and_survive_a_dead_sensor(tmp_path, name):
     rng = np.random.default_rng(0)
     signals = {label: np.c_[rng.normal(size=1280), np.ones(1280)] for label in "ab"}
-    first = load(save(tmp_path / "first", signals), window=64, features=name)
+    first = load(save(tmp_path / "first", signals), window=64, features=name, damp_noise=True)
     signals["a"][-384:] *= 50
-    second = load(save(tmp_path / "second", signals), window=64, features=name)
+    second = load(save(tmp_path / "second", signals), window=64, features=name, damp_noise=True)
     assert np.array_equal(first.train.inputs, second.train.inputs)
     assert first.preprocessing == second.preprocessing
     assert first.fingerprint != second.fingerprint
     assert np.isfinite(second.test.inputs).all()
+
+
+@pytest.mark.parametrize("stride", [64, 256])
+def test_damping_shrinks_the_bands_of_pure_noise_and_amplifies_nothing(tmp_path, stride):
+    rng, time = np.random.default_rng(0), np.arange(40_000)
+    tones = {"quiet": 0.5, "loud": 3}
+    signals = {
+        name: size * np.sin(2 * np.pi * time / 8) + rng.normal(size=len(time)) for name, size in tones.items()
+    }
+    plain = load(save(tmp_path / "rig", signals), window=256, stride=stride, features="bands", bands=8)
+    damped = plain.remake(damp_noise=True)
+    tone = np.searchsorted(features("bands", 256, bands=8).spectrum_edges(256), 256 / 8, "right") - 1
+    weights = damped.train.inputs.std(axis=0)[0]
+    assert weights[tone] == pytest.approx(1, abs=1e-4)
+    assert weights[[0, -3, -2, -1]].max() < 0.4
+    assert damped.test.inputs == pytest.approx(plain.test.inputs * weights, abs=1e-4)
+    assert damped.fingerprint != plain.fingerprint
+
+
+def test_recordings_of_one_window_show_no_noise_to_damp(tmp_path):
+    rng, folder = np.random.default_rng(0), tmp_path / "rig"
+    folder.mkdir()
+    for name in "ab":
+        save(folder / name, {str(number): rng.normal(size=300) for number in range(10)})
+    plain = load(folder, window=256, stride=16, features="bands", split="random")
+    assert np.array_equal(plain.remake(damp_noise=True).train.inputs, plain.train.inputs)
 
 
 def test_other_features_keep_the_windows_and_their_splits(tmp_path):
