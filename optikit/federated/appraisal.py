@@ -25,11 +25,12 @@ _MOST_CONFUSED = 100  # classes
 
 
 def appraise(objective: FederatedObjective, job: Job, weights: bytes) -> Json:
-    """All of it is on the test samples, and none of it has a say in which configuration wins."""
+    """Scores are on the test samples unless named otherwise. None has a say in which configuration wins."""
     loss = objective.loss.featured(job.params)
     dataset, seed, (model, training) = loss.dataset, loss.seed_of(job), loss.settings(job.params)
     module = trained_module(model, weights, dataset.input_shape, dataset.outputs)
     outputs, data = outputs_of(module, dataset.test.inputs), loss.data(seed)
+    validated = outputs_of(module, dataset.validation.inputs)
     baselines = _kept(
         objective.table, dataset.fingerprint, lambda: [b._asdict() for b in centralised_baselines(dataset)]
     )
@@ -44,6 +45,7 @@ def appraise(objective: FederatedObjective, job: Job, weights: bytes) -> Json:
     return {
         "metric": "accuracy" if dataset.classes or dataset.heads else "r2",
         "score": quality(outputs, dataset.test.targets, dataset.heads),
+        "validation": quality(validated, dataset.validation.targets, dataset.heads),
         "samples": len(dataset.test),
         "features": dataset.features if dataset.preprocessing.get("channels") else None,
         "references": {

@@ -42,6 +42,9 @@ def _behind(appraisal: Json) -> Iterator[str]:
         )
     if ahead((centralised := references["centralised"])["test"]):
         advice = "Lower time_weight, or allow more global_rounds and a larger hidden_size."
+        validated = appraisal["validation"], centralised["validation"]
+        if None not in validated and validated[0] + _BEHIND >= validated[1]:
+            advice = "They are level on the validation samples, so a search needs more data to see the gap."
         if centralised["features"] not in ("raw", appraisal["features"]):
             advice = f'Set features = "{centralised["features"]}" in [data], and kind = "mlp" in [model].'
         yield f"It is behind centralised {_method(centralised)} ({beside(centralised['test'])}). {advice}"

@@ -119,6 +119,11 @@ def test_a_model_that_learnt_nothing_is_said_to_be_behind(tmp_path):
     said = " ".join(shown.warnings_of(appraisal, ok.Space({"x": 1}), {}, []))
     assert "no better than always giving the majority class" in said
     assert "behind centralised" in said
+    assert "Lower time_weight" in said
+    level = appraisal | {"validation": appraisal["references"]["centralised"]["validation"]}
+    said = " ".join(shown.warnings_of(level, ok.Space({"x": 1}), {}, []))
+    assert "more data" in said
+    assert "Lower time_weight" not in said
 
 
 def test_raw_windows_are_set_beside_band_powers_and_lone_clients_miss_classes(tmp_path):
