@@ -37,7 +37,7 @@ from optikit.data.targets import chosen_classes
 from optikit.federated.export import outputs_of
 
 WINDOWS = (128, 512, 2048, 8192)
-SEED = 7  # init's rules were worked out on seed 0
+SEED = 7  # init's rules were worked out on seeds 0 to 3
 
 
 def command(folder, *arguments):
