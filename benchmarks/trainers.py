@@ -28,7 +28,7 @@ from optikit.data.samples import Samples
 from optikit.federated.models.description import model_cost
 
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"}
-TURNS = 3
+TURNS = 7
 SIGNAL_LENGTH = 2048
 Weights = dict[str, np.ndarray]
 
