@@ -87,6 +87,7 @@ def test_noise_is_seldom_called_an_effect(tmp_path):
 def test_a_limit_that_costs_something_is_named(tmp_path):
     run(tmp_path, "weighed", 'optimizers = ["grid"]\nbudget = 16', limits={"time": {"max": 25}})
     assert "The limits bind: a trial scores 0.2774, against 0.3725" in prose(tmp_path / "out/report.html")
+    assert ")). The limits are" in prose(tmp_path / "out/report.html")
     ok.read_study(tmp_path / "out", limits={"time": {"max": 70}}).write_report()
     assert "The limits bind" not in prose(tmp_path / "out/rescored/report.html")
 
