@@ -16,7 +16,7 @@ from optikit.objectives.limits import Limits, apply_limits, parse_limits
 from optikit.objectives.loss_time import Weights
 from optikit.optimizers.nested.points import Point
 from optikit.optimizers.seeds import is_checking_seed
-from optikit.optimizers.steady.aims import Attempt, PlainValue, WeightedLoss
+from optikit.optimizers.steady.aims import Aim, Attempt, WeightedLoss
 from optikit.optimizers.steady.candidates import Candidates
 from optikit.optimizers.steady.ladder import Ladder
 from optikit.optimizers.steady.posterior import Posterior
@@ -244,7 +244,7 @@ def _by_model(result: Result) -> tuple[Trial, Estimate]:
             attempts[point, trial.seed] = Attempt(point, trial.seed, 1, told)
             if trial.value is not None and trial.violation <= best.violation:
                 fastest[point] = min(fastest.get(point, trial), trial, key=lambda t: t.metrics.get("time", 0))
-    aim = PlainValue(ladder)
+    aim = Aim(ladder)
     if weighs:
         aim = WeightedLoss(ladder, _weights(definition), None)
     posterior = Posterior(aim, {}, noisy=True, own_limits=False)

@@ -28,8 +28,8 @@ class Attempt:
     outcome: Evaluation
 
 
-class PlainValue:
-    """A plain function's value is its score."""
+class Aim:
+    """What a search minimises. Unless a subclass says otherwise, that is a plain function's value."""
 
     floor: float | None = None  # no level lies below it
 
@@ -51,7 +51,7 @@ class PlainValue:
         return level
 
 
-class WeightedLoss(PlainValue):
+class WeightedLoss(Aim):
     def __init__(self, ladder: Ladder, weights: Weights, floor: float | None) -> None:
         super().__init__(ladder)
         self._weights, self.floor = weights, floor or 0.0
@@ -67,7 +67,7 @@ class WeightedLoss(PlainValue):
         return weights.loss_weight * level - weights.time_weight * np.expm1(-time / weights.time_scale)
 
 
-class TimeToTarget(PlainValue):
+class TimeToTarget(Aim):
     """The level is the rounds needed. A miss means another training, so likely misses lengthen the time."""
 
     floor = 0.0

@@ -10,7 +10,7 @@ from scipy.special import ndtr
 
 from optikit.objectives.limits import Limits
 from optikit.optimizers.nested.points import Point
-from optikit.optimizers.steady.aims import Attempt, PlainValue, excess_readings
+from optikit.optimizers.steady.aims import Aim, Attempt, excess_readings
 from optikit.optimizers.steady.ladder import Reading
 from optikit.optimizers.steady.model import NOBODY, Array, CurveModel, Indices, Projection, Sites
 
@@ -54,7 +54,7 @@ class ScoreForecast(NamedTuple):
 
 
 class Posterior:
-    def __init__(self, aim: PlainValue, limits: Limits, *, noisy: bool, own_limits: bool) -> None:
+    def __init__(self, aim: Aim, limits: Limits, *, noisy: bool, own_limits: bool) -> None:
         self._aim, self._limits, self._noisy, self._own_limits = aim, limits, noisy, own_limits
         self._model: CurveModel | None = None
         self._excess: CurveModel | None = None

@@ -17,7 +17,7 @@ from optikit.optimizers.base import Optimizer
 from optikit.optimizers.nested.points import Point, farthest
 from optikit.optimizers.problem import Problem
 from optikit.optimizers.seeds import checking_seeds, usual_checks
-from optikit.optimizers.steady.aims import PlainValue, TimeToTarget, WeightedLoss, front_of
+from optikit.optimizers.steady.aims import Aim, TimeToTarget, WeightedLoss, front_of
 from optikit.optimizers.steady.candidates import Candidates
 from optikit.optimizers.steady.ladder import Ladder
 from optikit.optimizers.steady.model import Indices
@@ -58,7 +58,7 @@ class Steady(Optimizer):
         self.candidates = Candidates(
             self._at_longest(self.space), self._at_longest(opened), sizes=bool(structure)
         )
-        self.aim, self.timing, limits = PlainValue(ladder), Timing(ladder), dict(problem.limits)
+        self.aim, self.timing, limits = Aim(ladder), Timing(ladder), dict(problem.limits)
         if structure:
             self.timing = SolvedTiming(ladder, problem, self.rng, settings.time_effort)
             self.aim = WeightedLoss(ladder, structure.weights, structure.loss_floor)
