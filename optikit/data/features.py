@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from optikit.core.errors import InputError
 from optikit.data.limits import check_values
-from optikit.data.scaling import Pairs, Scaling
+from optikit.data.scaling import Pairs, Scaling, noise_weights
 from optikit.data.settings import DataSettings
 
 Doubles = NDArray[np.float64]
@@ -205,7 +205,8 @@ class SignalEncoder:
         extracted = self.extract(train)
         scaling = Scaling.fit([extracted], compression, least_spread=1e-7)
         if neighbours:
-            scaling = scaling.damping_noise(extracted, neighbours)
+            weights = noise_weights(extracted, neighbours, scaling.scale)
+            scaling = replace(scaling, scale=scaling.scale / weights)
         return replace(self, feature_scaling=scaling), scaling.apply(extracted)
 
     def __call__(self, batches: Sequence[Channels]) -> NDArray[np.float32]:

@@ -1,7 +1,7 @@
 """Standardisation, fitted on training data alone, and compression of large values."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -53,18 +53,6 @@ class Scaling:
         unscaled = tuple(told.get("unscaled", ()))
         return cls(np.array(told["mean"]), np.array(told["scale"]), told["compression"], unscaled)
 
-    def damping_noise(self, values: NDArray[Any], pairs: Pairs) -> "Scaling":
-        """Shrink each input that is mostly noise, going by how far it differs within `pairs` of rows.
-
-        Once standardised, a band of pure noise is as loud as one with a tone, and a model memorises it.
-        Nothing is amplified, because the steadiest inputs often tell only which recording they are from.
-        """
-        if not len(pairs[0]):
-            return self
-        changes = ((values[pairs[0]] - values[pairs[1]]) / self.scale).reshape(-1, len(self.scale))
-        signal_share = 1 - np.square(changes).mean(axis=0) / 2
-        return replace(self, scale=self.scale / np.clip(signal_share / _ENOUGH_SIGNAL, _LEAST_WEIGHT, 1))
-
     def apply(self, values: NDArray[Any]) -> NDArray[np.float32]:
         with np.errstate(over="ignore"):
             scaled = (values - self.mean) / self.scale
@@ -84,6 +72,19 @@ class Scaling:
     def describe(self) -> dict[str, Any]:
         told = {"mean": self.mean.tolist(), "scale": self.scale.tolist(), "compression": self.compression}
         return told | ({"unscaled": list(self.unscaled)} if self.unscaled else {})
+
+
+def noise_weights(values: NDArray[Any], pairs: Pairs, spread: NDArray[Any] | float = 1.0) -> NDArray[Any]:
+    """Below 1 for each input that is mostly noise, going by how far it differs within `pairs` of rows.
+
+    Once standardised, a band of pure noise is as loud as one with a tone, and a model memorises it.
+    Nothing is amplified, because the steadiest inputs often tell only which recording they are from.
+    """
+    if not len(pairs[0]):
+        return np.ones(values.shape[-1])
+    changes = ((values[pairs[0]] - values[pairs[1]]) / spread).reshape(-1, values.shape[-1])
+    signal_share = 1 - np.square(changes).mean(axis=0) / 2
+    return np.asarray(np.clip(signal_share / _ENOUGH_SIGNAL, _LEAST_WEIGHT, 1))
 
 
 def unscaled_among(names: Sequence[str], unscaled: bool | Sequence[str]) -> list[int]:

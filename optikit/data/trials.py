@@ -18,7 +18,7 @@ from optikit.data.dataset import Dataset, classes_and_splits
 from optikit.data.examples import Examples
 from optikit.data.features import Channels, Features, SignalEncoder, channel_scaling
 from optikit.data.reading import Reading
-from optikit.data.scaling import Pairs, Scaling
+from optikit.data.scaling import Pairs, Scaling, noise_weights
 from optikit.data.settings import DataSettings, features_named
 from optikit.data.splits import TEST, TRAIN, VALIDATION
 from optikit.data.targets import Classes, Heads, chosen_classes
@@ -77,7 +77,7 @@ class Bench:
         coarse: float = 0,
         pairs: Pairs | None = None,
     ) -> None:
-        self.coarse, self.pairs = coarse, pairs
+        self.coarse, self._pairs = coarse, pairs
         self._channels, self._targets, self._classes, self.settings = channels, targets, classes, settings
         self.lengths: list[int] = [channel.shape[1] for channel in channels[TRAIN]]
         self._scaling = channel_scaling([channels[TRAIN]])
@@ -92,9 +92,9 @@ class Bench:
             return None
         parts = [self._extract(replace(features, names=(name,))) for name in features.names]
         train, validation = (np.hstack(split) for split in zip(*parts, strict=True))
-        if self.pairs and settings.damp_noise and not features.length:
-            scale = Scaling.fit([train], least_spread=1e-7).damping_noise(train, self.pairs).scale
-            train, validation = train / scale, validation / scale
+        if self._pairs and settings.damp_noise and not features.length:
+            weights = noise_weights(train, self._pairs)
+            train, validation = train * weights, validation * weights
         heads = self._classes.heads if self._classes else None
         score, error = _fit_and_score((train, validation), self._targets, heads, classify=bool(self._classes))
         window = {"window": self.settings.window} if self.settings.window else {}
@@ -237,7 +237,7 @@ class BlindRecordings:
 
     def bench(self, window: int | None) -> Bench:
         assert window
-        channels, targets, pairs = [], [], []
+        channels, targets, pairs = [], [], None
         for split, stretches in enumerate(self._splits):
             cut = [replace(each, window=window, stride=max(window // 4, 1)) for each in stretches]
             taken = _spread(sum(map(len, cut)), split, window * len(self._channels))
@@ -248,11 +248,12 @@ class BlindRecordings:
             ]
             channels.append([np.concatenate(part) for part in zip(*parts, strict=True)])
             targets.append(window_targets(cut, self._classes)[taken])
-            pairs.append(neighbours(cut, taken))
+            if split == TRAIN:
+                pairs = neighbours(cut, taken)
         settings = self._settings.changed(window=window, steps=None)
         halvings = math.log2(_ENOUGH_HELD_OUT * window / (self._instants * settings.test))
         coarse = 1 + halvings if halvings > 0 else 0
-        return Bench(channels, targets, self._classes, settings, coarse=coarse, pairs=pairs[TRAIN])
+        return Bench(channels, targets, self._classes, settings, coarse=coarse, pairs=pairs)
 
     def dataset(self, settings: DataSettings) -> Dataset:
         """A data set for trial trainings. Its test samples are its validation samples again."""

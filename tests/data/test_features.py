@@ -58,13 +58,14 @@ def test_statistics_are_the_usual_ones():
     assert features("statistics", 64)([values[None]])[0, 0] == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("damp", [False, True])
 @pytest.mark.parametrize("name", ["bands+envelope+statistics", "spectrogram"])
-def test_features_learn_nothing_from_held_out_samples_and_survive_a_dead_sensor(tmp_path, name):
+def test_features_learn_nothing_from_held_out_samples_and_survive_a_dead_sensor(tmp_path, name, damp):
     rng = np.random.default_rng(0)
     signals = {label: np.c_[rng.normal(size=1280), np.ones(1280)] for label in "ab"}
-    first = load(save(tmp_path / "first", signals), window=64, features=name, damp_noise=True)
+    first = load(save(tmp_path / "first", signals), window=64, features=name, damp_noise=damp)
     signals["a"][-384:] *= 50
-    second = load(save(tmp_path / "second", signals), window=64, features=name, damp_noise=True)
+    second = load(save(tmp_path / "second", signals), window=64, features=name, damp_noise=damp)
     assert np.array_equal(first.train.inputs, second.train.inputs)
     assert first.preprocessing == second.preprocessing
     assert first.fingerprint != second.fingerprint

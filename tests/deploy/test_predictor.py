@@ -85,6 +85,7 @@ def two_rates(folder):
     ("make", "data", "model"),
     [
         (signal, {**SIGNAL, "steps": 5, "compression": 4, "held_out_stride": 5}, {"kind": "gru"}),
+        (signal, {**SIGNAL, "features": "bands+envelope+statistics"}, None),
         (signal, {**SIGNAL, "features": "bands+envelope+statistics", "damp_noise": True}, None),
         (signal, {**SIGNAL, "features": "spectrogram", "steps": 2}, {"kind": "rnn"}),
         (table, {"label": "state"}, None),
